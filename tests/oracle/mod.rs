@@ -1,0 +1,30 @@
+//! An independent check on the engines: tiny random instances, and their optimum by brute force.
+//!
+//! Everything here is written from the instance format alone and shares no code with the crate.
+//! It assumes valid input with an inline target and exact-case names, and panics on an instance
+//! with more than 4 blocks, 32 values, 16 finite registers or one unlimited file.
+
+mod features;
+mod generate;
+mod json;
+mod model;
+mod search;
+
+pub use features::{FEATURES, features};
+pub use generate::random_instance;
+
+use model::Instance;
+use search::Insertions;
+
+/// The optimal cost in thousandths, or `None` if the instance is infeasible.
+pub fn optimum(instance: &serde_json::Value) -> Option<u64> {
+    search::optimum(&Instance::read(instance), Insertions::Allowed)
+}
+
+/// Whether the instance is feasible and every optimal allocation has a move, a swap or a
+/// rematerialisation.
+pub fn needs_inserted_code(instance: &serde_json::Value) -> bool {
+    let instance = Instance::read(instance);
+    search::optimum(&instance, Insertions::Allowed)
+        .is_some_and(|best| search::optimum(&instance, Insertions::Forbidden) != Some(best))
+}

@@ -1,0 +1,40 @@
+//! An instance, read from JSON into the shape that the search wants.
+
+pub mod flow;
+pub mod liveness;
+pub mod machine;
+pub mod program;
+mod relation;
+pub mod source;
+mod ssa;
+pub mod target;
+
+use super::json::Json;
+use liveness::Liveness;
+use program::{Program, Value};
+use target::Target;
+
+/// Slots of the unlimited file beyond one for each value worth holding, for second copies and
+/// scratch. This is measured, not proved: one more changes the optimum of no generated instance
+/// that was tried.
+const SPARE_SLOTS: usize = 2;
+
+pub struct Instance {
+    pub target: Target,
+    pub program: Program,
+    pub liveness: Liveness,
+}
+
+impl Instance {
+    pub fn read(json: &Json) -> Self {
+        let program = ssa::build(&source::read(json));
+        let liveness = Liveness::new(&program);
+        let target = Target::read(&json["target"], liveness.most_useful() + SPARE_SLOTS);
+        Self { target, program, liveness }
+    }
+
+    pub fn type_allows(&self, value: Value, location: machine::Location) -> bool {
+        let type_name = self.program.types[value].as_ref();
+        type_name.is_none_or(|name| self.target.types[name].contains(&location))
+    }
+}

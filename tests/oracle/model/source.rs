@@ -1,0 +1,81 @@
+//! The program as it is written, with names rather than values.
+
+use super::super::json::{Json, items, texts};
+
+pub struct Block<'a> {
+    /// In thousandths, like every frequency.
+    pub frequency: u64,
+    pub params: Vec<&'a str>,
+    pub code: Vec<Line<'a>>,
+    pub edges: Vec<Edge<'a>>,
+}
+
+pub struct Line<'a> {
+    /// Each def's name and type.
+    pub defs: Vec<(&'a str, Option<&'a str>)>,
+    pub op: &'a str,
+    pub uses: Vec<&'a str>,
+    pub pure: bool,
+    pub terminator: bool,
+}
+
+pub struct Edge<'a> {
+    pub to: usize,
+    pub args: Vec<&'a str>,
+    pub frequency: u64,
+    pub allows_moves: bool,
+}
+
+pub fn read(instance: &Json) -> Vec<Block<'_>> {
+    let blocks = items(&instance["program"]["blocks"]);
+    let ops = &instance["target"]["ops"];
+    blocks.iter().map(|block| read_block(block, blocks, ops)).collect()
+}
+
+fn read_block<'a>(block: &'a Json, blocks: &[Json], ops: &Json) -> Block<'a> {
+    let frequency = thousandths(&block["freq"]).unwrap_or(1000);
+    let next = items(&block["next"]);
+    let read_edge = |edge: &'a Json| Edge {
+        to: blocks.iter().position(|block| block["name"] == edge["to"]).expect("a block"),
+        args: texts(&edge["args"]).collect(),
+        frequency: thousandths(&edge["freq"]).unwrap_or_else(|| divide(frequency.into(), next.len() as u128)),
+        allows_moves: edge["moves"] != false,
+    };
+    Block {
+        frequency,
+        params: texts(&block["params"]).collect(),
+        code: texts(&block["code"]).map(|line| read_line(line, ops)).collect(),
+        edges: next.iter().map(read_edge).collect(),
+    }
+}
+
+fn read_line<'a>(line: &'a str, ops: &Json) -> Line<'a> {
+    let list = |names: &'a str| names.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let typed = |def: &'a str| match def.split_once(':') {
+        Some((name, type_name)) => (name.trim(), Some(type_name.trim())),
+        None => (def, None),
+    };
+    let (defs, call) = line.split_once('=').unwrap_or(("", line));
+    let (op, uses) = call.trim().split_once(' ').unwrap_or((call.trim(), ""));
+    Line {
+        defs: list(defs).map(typed).collect(),
+        op,
+        uses: list(uses).collect(),
+        pure: ops[op]["pure"] == true,
+        terminator: ops[op]["terminator"] == true,
+    }
+}
+
+/// Rounds the decimal digits, because 1.0005 is a half though the nearest float is below it.
+fn thousandths(frequency: &Json) -> Option<u64> {
+    let decimal = frequency.as_f64()?.to_string();
+    let (whole, fraction) = decimal.split_once('.').unwrap_or((&decimal, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().expect("a frequency");
+    Some(divide(digits * 1000, 10u128.pow(fraction.len() as u32)))
+}
+
+/// To the nearest, halves up, and never from positive to zero.
+fn divide(dividend: u128, divisor: u128) -> u64 {
+    let nearest = (2 * dividend + divisor) / (2 * divisor);
+    nearest.max(dividend.min(1)) as u64
+}

@@ -1,0 +1,77 @@
+//! The program laid out as one line of stages: each block in turn, followed by its edges.
+
+use std::collections::BTreeSet;
+
+use super::super::model::Instance;
+use super::super::model::liveness::Demand;
+use super::super::model::program::{Edge, Instruction};
+
+pub struct Stage<'a> {
+    pub action: Action<'a>,
+    pub frequency: u64,
+    /// Whether code may be inserted before the action.
+    pub has_gap: bool,
+    /// The demand before the action.
+    pub demand: Demand,
+}
+
+pub enum Action<'a> {
+    Enter { block: usize, is_loop_header: bool },
+    Run(&'a Instruction),
+    Leave { edges_left: usize },
+    Follow { edge: &'a Edge, arrival: Arrival, edges_left: usize },
+}
+
+#[derive(Clone, Copy)]
+pub enum Arrival {
+    First,
+    /// Another edge to a block that has not been entered yet.
+    Joining,
+    /// An edge to a block that has been entered, so whose entry state is settled.
+    Returning {
+        is_last: bool,
+    },
+}
+
+pub fn schedule(instance: &Instance) -> Vec<Stage<'_>> {
+    let Instance { program, liveness, .. } = instance;
+    let all_edges = program.blocks.iter().flat_map(|block| &block.edges);
+    let mut awaited = vec![0; program.blocks.len()];
+    all_edges.for_each(|edge| awaited[edge.to] += 1);
+    let mut reached = BTreeSet::new();
+    let mut stages = Vec::new();
+    for &index in &program.flow.order {
+        let block = &program.blocks[index];
+        let points = &liveness.points[index];
+        let stage = |action, has_gap, demand| Stage { action, frequency: block.frequency, has_gap, demand };
+        let is_loop_header = program.flow.is_loop_header(index);
+        stages.push(stage(Action::Enter { block: index, is_loop_header }, false, Demand::default()));
+        for (instruction, &demand) in block.code.iter().zip(points) {
+            stages.push(stage(Action::Run(instruction), true, demand));
+        }
+        let mut edges_left = block.edges.len();
+        stages.push(stage(Action::Leave { edges_left }, !block.has_terminator, points[block.code.len()]));
+
+        // Closing loops first lets the search forget their entry states sooner.
+        let mut edges: Vec<_> = block.edges.iter().collect();
+        edges.sort_by_key(|edge| !program.flow.retreats(index, edge.to));
+        for edge in edges {
+            edges_left -= 1;
+            awaited[edge.to] -= 1;
+            let arrival = if reached.insert(edge.to) {
+                Arrival::First
+            } else if program.flow.retreats(index, edge.to) {
+                Arrival::Returning { is_last: awaited[edge.to] == 0 }
+            } else {
+                Arrival::Joining
+            };
+            stages.push(Stage {
+                action: Action::Follow { edge, arrival, edges_left },
+                frequency: edge.frequency,
+                has_gap: edge.allows_moves,
+                demand: liveness.on_edge(program, edge),
+            });
+        }
+    }
+    stages
+}
