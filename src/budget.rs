@@ -1,0 +1,91 @@
+//! What a search may spend. This is the only place that reads the clock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+/// A deadline, a cancellation flag, an allowance of counted work and one of memory.
+///
+/// Clones share the flag and the work counter, so another thread can cancel a search through one.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    deadline: Option<Instant>,
+    work_limit: u64,
+    memory_limit: usize,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    cancelled: AtomicBool,
+    work: AtomicU64,
+}
+
+/// The search ended before it had an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stopped;
+
+impl Default for Budget {
+    /// No limit on time or work, and 2 GiB of memory.
+    fn default() -> Self {
+        Self { deadline: None, work_limit: u64::MAX, memory_limit: 2 << 30, shared: Arc::default() }
+    }
+}
+
+impl Budget {
+    /// Ends the budget `limit` from now.
+    #[must_use]
+    pub fn with_time_limit(mut self, limit: Duration) -> Self {
+        self.deadline = Instant::now().checked_add(limit);
+        self
+    }
+
+    /// Ends the budget after so many units of work: solver iterations, search nodes and model rows.
+    /// What a unit buys may change between releases.
+    #[must_use]
+    pub fn with_work_limit(mut self, units: u64) -> Self {
+        self.work_limit = units;
+        self
+    }
+
+    /// Builds no model whose estimated size is above `bytes`.
+    #[must_use]
+    pub fn with_memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = bytes;
+        self
+    }
+
+    /// Asks every search on this budget to stop and return what it has.
+    pub fn cancel(&self) {
+        self.shared.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the budget was cancelled, or its time or work has run out.
+    pub fn is_spent(&self) -> bool {
+        self.shared.cancelled.load(Ordering::Relaxed)
+            || self.work_done() >= self.work_limit
+            || self.time_left().is_some_and(|left| left.is_zero())
+    }
+
+    pub(crate) fn spend(&self, work: u64) -> Result<(), Stopped> {
+        self.shared.work.fetch_add(work, Ordering::Relaxed);
+        if self.is_spent() { Err(Stopped) } else { Ok(()) }
+    }
+
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
+    pub(crate) fn memory_limit(&self) -> usize {
+        self.memory_limit
+    }
+
+    /// The same budget, for one phase that may do at most `work` of it.
+    pub(crate) fn slice(&self, work: u64) -> Self {
+        self.clone().with_work_limit(self.work_limit.min(self.work_done().saturating_add(work)))
+    }
+
+    fn work_done(&self) -> u64 {
+        self.shared.work.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,44 @@
+//! The checker. It reads the target, the program and the allocation, and shares no code with any engine.
+
+mod fault;
+mod operands;
+mod replay;
+mod state;
+
+pub use fault::{Fault, FaultKind};
+pub(crate) use replay::replay;
+
+use crate::cost::{Breakdown, Cost};
+use crate::instance::Instance;
+use crate::solution::{Solution, Status};
+
+/// Replays a solution under the restrictions that it records, and returns its recomputed cost.
+///
+/// The stated cost, status and lower bound must fit that cost. The bound itself is not proved again.
+pub fn check(instance: &Instance, solution: &Solution) -> Result<Breakdown, Fault> {
+    let false_claim = |message: String| Err(Fault::new(FaultKind::Claim, message));
+    if solution.instance != instance.fingerprint {
+        return false_claim("the solution was made or read for another instance".into());
+    }
+    let Some(allocation) = &solution.allocation else {
+        return false_claim(format!("the solution has no allocation to check; its status is `{}`", solution.status));
+    };
+    let breakdown = replay(&instance.target_for(&solution.problem), &instance.program, allocation)?;
+    let cost = breakdown.total();
+    if cost > Cost::MAX {
+        return false_claim(format!("the cost is past the limit of {}", Cost::MAX));
+    }
+    if let Some(stated) = solution.cost.filter(|&stated| stated != cost) {
+        return false_claim(format!("the stated cost is {stated}, but the allocation costs {cost}"));
+    }
+    match (solution.status, solution.lower_bound) {
+        (Status::Infeasible | Status::Unknown, _) => {
+            false_claim(format!("the status is `{}`, but there is an allocation", solution.status))
+        }
+        (_, Some(bound)) if bound > cost => false_claim(format!("the lower bound {bound} is above the cost {cost}")),
+        (Status::Optimal, bound) if bound != Some(cost) => {
+            false_claim(format!("the status is `optimal`, but the lower bound is not the cost, {cost}"))
+        }
+        _ => Ok(breakdown),
+    }
+}

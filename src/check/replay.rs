@@ -1,0 +1,263 @@
+//! Runs an allocation's steps on the machine's state, and adds up what they cost.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::state::State;
+use super::{Fault, FaultKind, operands};
+use crate::allocation::{Action, Allocation, Step};
+use crate::cost::{Breakdown, Cost, Frequency};
+use crate::program::{Block, Edge, Inst, Origin, Program, Value};
+use crate::target::{Location, Move, RegisterSet, Target};
+
+/// Each block is replayed once from its stated entry, and each edge must establish the entry that it
+/// leads to. The first entry is empty, so by induction every stated entry holds on every execution.
+pub fn replay(target: &Target, program: &Program, allocation: &Allocation) -> Result<Breakdown, Fault> {
+    let mut replay = Replay { target, program, allocation, cost: Breakdown::default(), written: BTreeSet::new() };
+    for &block in &program.dominance.order {
+        replay.block(block)?;
+    }
+    let written: RegisterSet = replay.written.into_iter().filter(|run| !target.is_unlimited(run.file)).collect();
+    let entry_freq = program.blocks[program.entry()].freq;
+    replay.cost.saves = written.registers().map(|register| entry_freq.times(target.save_cost(register))).sum();
+    Ok(replay.cost)
+}
+
+struct Replay<'a> {
+    target: &'a Target,
+    program: &'a Program,
+    allocation: &'a Allocation,
+    cost: Breakdown,
+    written: BTreeSet<Location>,
+}
+
+/// Where a step stands: in or after `block`, with `passed` of its instructions behind it.
+#[derive(Clone, Copy)]
+struct Position {
+    block: Block,
+    passed: usize,
+    freq: Frequency,
+}
+
+impl Replay<'_> {
+    fn block(&mut self, block: Block) -> Result<(), Fault> {
+        let data = &self.program.blocks[block];
+        let site = format!("block `{}`", data.label);
+        let mut state = self.entry_state(block).map_err(|fault| fault.at(format!("{site}, entry")))?;
+        let steps = &self.allocation.blocks[block];
+        let positions = self.positions(block, steps).map_err(|fault| fault.at(site.clone()))?;
+        for (number, (step, passed)) in steps.iter().zip(positions).enumerate() {
+            let position = Position { block, passed, freq: data.freq };
+            self.step(&mut state, step, position).map_err(|fault| fault.at(self.site(&site, number, step)))?;
+        }
+        data.outgoing.iter().try_for_each(|&edge| self.edge(edge, state.clone()))
+    }
+
+    fn entry_state(&self, block: Block) -> Result<State, Fault> {
+        let mut state = State::default();
+        for &(location, value) in &self.allocation.entries[block] {
+            if block == self.program.entry() {
+                return Err(self.missing(&state, value, location));
+            }
+            if let Some((other, _)) = state.overlapping(location) {
+                let [a, b] = [other, location].map(|location| self.target.location_name(location));
+                return Err(Fault::new(FaultKind::Overlap, format!("{a} and {b} overlap")));
+            }
+            self.check_type(value, location)?;
+            state.write(location, Some(value));
+        }
+        Ok(state)
+    }
+
+    /// How many of the block's instructions lie before each step. Where pure ones are left out, inserted code
+    /// counts as standing after them, which lets it rematerialise them.
+    fn positions(&self, block: Block, steps: &[Step]) -> Result<Vec<usize>, Fault> {
+        let insts = &self.program.blocks[block].insts;
+        let op = |inst: Inst| &self.target.ops[self.program.insts[inst].op];
+        let out_of_order = |inst: Inst, problem: &str| {
+            Fault::new(FaultKind::Order, format!("{} {problem}", self.instruction_name(inst)))
+        };
+        let mut positions = Vec::new();
+        let mut next = 0;
+        for step in steps.iter().map(Some).chain([None]) {
+            let position = match step.map(|step| step.action) {
+                None => insts.len(),
+                Some(Action::Run { inst, .. }) => match insts[next..].iter().position(|&other| other == inst) {
+                    Some(skipped) => next + skipped,
+                    None => return Err(out_of_order(inst, "is repeated or out of order")),
+                },
+                Some(_) if next > 0 && op(insts[next - 1]).terminator => {
+                    return Err(Fault::new(FaultKind::Insertion, "code is inserted after the terminator"));
+                }
+                Some(_) => continue,
+            };
+            if let Some(&skipped) = insts[next..position].iter().find(|&&inst| !op(inst).pure) {
+                return Err(out_of_order(skipped, "is left out or out of order, and is not pure"));
+            }
+            let inserted = steps[positions.len()..].iter().take_while(|s| !matches!(s.action, Action::Run { .. }));
+            positions.extend(std::iter::repeat_n(position, inserted.count() + 1));
+            next = position + 1;
+        }
+        Ok(positions)
+    }
+
+    fn edge(&mut self, edge: Edge, mut state: State) -> Result<(), Fault> {
+        let data = &self.program.edges[edge];
+        let (from, to) = (&self.program.blocks[data.from], &self.program.blocks[data.to]);
+        let site = || format!("edge `{}` to `{}`", from.label, to.label);
+        let position = Position { block: data.from, passed: from.insts.len(), freq: data.freq };
+        for (number, step) in self.allocation.edges[edge].iter().enumerate() {
+            let result = if !data.allows_moves {
+                Err(Fault::new(FaultKind::Insertion, "this edge allows no inserted code"))
+            } else if let Action::Run { .. } = step.action {
+                Err(Fault::new(FaultKind::Order, "an instruction cannot run on an edge"))
+            } else {
+                self.step(&mut state, step, position)
+            };
+            result.map_err(|fault| fault.at(self.site(&site(), number, step)))?;
+        }
+
+        for &(location, value) in &self.allocation.entries[data.to] {
+            // A parameter can only come from its argument: every copy of its old value is stale.
+            let supplied = match self.program.values[value].origin {
+                Origin::Param(block, position) if block == data.to => data.args[position],
+                _ => Some(value),
+            };
+            if let Some(supplied) = supplied
+                && state.read(location) != Some(supplied)
+            {
+                let purpose = format!("{}, for `{}` at its entry", site(), self.program.values[value].name);
+                return Err(self.missing(&state, supplied, location).at(purpose));
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, state: &mut State, step: &Step, position: Position) -> Result<(), Fault> {
+        let form = step.action.form(self.target, self.program);
+        let at = &step.operands;
+        operands::check(self.target, form, at)?;
+        let results = match step.action {
+            Action::Run { inst, .. } => self.instruction(state, inst, &at[form.uses()])?,
+            Action::Remat { inst, .. } => {
+                self.check_remat(inst, position)?;
+                self.instruction(state, inst, &at[form.uses()])?
+            }
+            Action::Move { id, .. } if self.target.moves[id].is_swap => self.swap(state, at[0], at[1])?,
+            Action::Move { id, value } => vec![Some(self.copy(state, &self.target.moves[id], at[Move::SRC], value)?)],
+        };
+
+        let source = form.clobbers_source.then(|| at[Move::SRC]);
+        let lost = at[form.temps()].iter().chain(form.clobbers.runs()).chain(&source).map(|&location| (location, None));
+        for (location, value) in lost.chain(at[form.defs()].iter().copied().zip(results)) {
+            value.map_or(Ok(()), |value| self.check_type(value, location))?;
+            state.write(location, value);
+            self.written.insert(location);
+        }
+        *self.account(step) += position.freq.times(form.cost);
+        Ok(())
+    }
+
+    fn instruction(&self, state: &State, inst: Inst, sources: &[Location]) -> Result<Vec<Option<Value>>, Fault> {
+        let data = &self.program.insts[inst];
+        for (&location, &used) in sources.iter().zip(&data.uses) {
+            if let Some(value) = used
+                && state.read(location) != used
+            {
+                return Err(self.missing(state, value, location));
+            }
+        }
+        Ok(data.defs.iter().copied().map(Some).collect())
+    }
+
+    fn check_remat(&self, inst: Inst, position: Position) -> Result<(), Fault> {
+        let data = &self.program.insts[inst];
+        let dominates = if data.block == position.block {
+            self.program.blocks[data.block].insts[..position.passed].binary_search(&inst).is_ok()
+        } else {
+            self.program.dominance.dominates(data.block, position.block)
+        };
+        let problem = match (self.target.ops[data.op].pure, dominates) {
+            (true, true) => return Ok(()),
+            (false, _) => "is not pure",
+            (true, false) => "does not strictly dominate this step",
+        };
+        Err(Fault::new(FaultKind::Rematerialisation, format!("`{}` {problem}", data.text)))
+    }
+
+    fn copy(&self, state: &State, mv: &Move, source: Location, stated: Option<Value>) -> Result<Value, Fault> {
+        let value = match (state.read(source), stated) {
+            (held, Some(stated)) if held != Some(stated) => return Err(self.missing(state, stated, source)),
+            (Some(held), _) => held,
+            (None, _) => {
+                let message = format!("{} holds no value to move", self.target.location_name(source));
+                return Err(Fault::new(FaultKind::MissingValue, message));
+            }
+        };
+        let data = &self.program.values[value];
+        match &mv.types {
+            Some(types) if !types.iter().any(|&ty| Some(ty) == data.ty) => {
+                Err(Fault::new(FaultKind::Type, format!("`{}` does not carry the type of `{}`", mv.name, data.name)))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn swap(&self, state: &State, a: Location, b: Location) -> Result<Vec<Option<Value>>, Fault> {
+        if a.width != b.width {
+            return Err(Fault::new(FaultKind::Place, "a swap needs two locations of equal width"));
+        }
+        let arriving = |from, to| state.read(from).filter(|&value| self.check_type(value, to).is_ok());
+        Ok(vec![arriving(b, a), arriving(a, b)])
+    }
+
+    fn check_type(&self, value: Value, location: Location) -> Result<(), Fault> {
+        let data = &self.program.values[value];
+        match data.ty.map(|ty| &self.target.types[ty]) {
+            Some(ty) if !ty.place.contains(location) => {
+                let location = self.target.location_name(location);
+                Err(Fault::new(FaultKind::Type, format!("`{}` of type `{}` cannot be in {location}", data.name, ty.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn account(&mut self, step: &Step) -> &mut Cost {
+        match step.action {
+            Action::Run { .. } => &mut self.cost.forms,
+            Action::Remat { .. } => &mut self.cost.rematerialisations,
+            Action::Move { .. } => {
+                self.cost.of_move(self.target.move_kind(step.operands[Move::SRC], step.operands[Move::DST]))
+            }
+        }
+    }
+
+    fn missing(&self, state: &State, value: Value, location: Location) -> Fault {
+        let name = |value: Value| &self.program.values[value].name;
+        let instead = match state.overlapping(location) {
+            Some((held, other)) if held == location => format!("holds `{}`", name(other)),
+            Some((held, other)) => format!("overlaps `{}` in {}", name(other), self.target.location_name(held)),
+            None => "holds nothing".into(),
+        };
+        let copies = state.locations_of(value).map(|location| self.target.location_name(location)).join(", ");
+        let whereabouts = if copies.is_empty() { "nowhere".into() } else { format!("in {copies}") };
+        let (value, location) = (name(value), self.target.location_name(location));
+        let message = format!("`{value}` is missing from {location}, which {instead}; `{value}` is {whereabouts}");
+        Fault::new(FaultKind::MissingValue, message)
+    }
+
+    fn instruction_name(&self, inst: Inst) -> String {
+        let data = &self.program.insts[inst];
+        format!("instruction {} `{}`", data.line, data.text)
+    }
+
+    fn site(&self, owner: &str, number: usize, step: &Step) -> String {
+        let what = match step.action {
+            Action::Run { inst, .. } => self.instruction_name(inst),
+            Action::Remat { inst, .. } => format!("rematerialisation of `{}`", self.program.insts[inst].text),
+            Action::Move { id, .. } => format!("move `{}`", self.target.moves[id].name),
+        };
+        format!("{owner}, step {number}, {what}")
+    }
+}

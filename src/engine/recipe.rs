@@ -1,0 +1,124 @@
+//! A form as the engines use it: relations broken into tests on one or two operands.
+
+use std::ops::Deref;
+
+use itertools::Itertools;
+
+use crate::target::{Comparison, Form, Location, Rule, Side, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Test {
+    Compare(Side, Comparison, Side),
+    /// The second starts right after the first.
+    Follows,
+    Disjoint,
+}
+
+impl Test {
+    pub fn holds(self, a: Location, b: Location) -> bool {
+        let number = |side: Side, location: Location| {
+            let sum = side.offset + if side.operand.is_some() { i64::from(location.start) } else { 0 };
+            side.modulus.map_or(sum, |modulus| sum.rem_euclid(modulus))
+        };
+        match self {
+            Self::Compare(left, Comparison::Equal, right) => a.file == b.file && number(left, a) == number(right, b),
+            Self::Compare(left, Comparison::NotEqual, right) => a.file != b.file || number(left, a) != number(right, b),
+            Self::Compare(left, Comparison::Less, right) => a.file == b.file && number(left, a) < number(right, b),
+            Self::Follows => a.file == b.file && a.end() == b.start,
+            Self::Disjoint => !a.overlaps(b),
+        }
+    }
+}
+
+/// A test on two different operands.
+#[derive(Clone, Copy, Debug)]
+pub struct Pair {
+    pub a: usize,
+    pub b: usize,
+    pub test: Test,
+    /// Set if the test says exactly that `b` starts this far after `a`, in the same file.
+    pub offset: Option<i64>,
+}
+
+impl Pair {
+    /// The same pair seen from `b`: its other operand, and that one's offset from `operand`.
+    pub fn seen_from(&self, operand: usize) -> (usize, Option<i64>) {
+        if operand == self.a { (self.b, self.offset) } else { (self.a, self.offset.map(|offset| -offset)) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// Tests on one operand are folded into its place.
+    form: Form,
+    pub pairs: Vec<Pair>,
+    pairs_by_operand: Vec<Vec<usize>>,
+}
+
+impl Deref for Recipe {
+    type Target = Form;
+
+    fn deref(&self) -> &Form {
+        &self.form
+    }
+}
+
+impl Recipe {
+    pub fn new(target: &Target, original: &Form) -> Self {
+        let mut form = original.clone();
+        let mut pairs = Vec::new();
+        let mut pairs_by_operand = vec![Vec::new(); form.operands.len()];
+        for (a, b, test) in original.relations.iter().flat_map(|relation| tests(&relation.rule)) {
+            if a == b {
+                form.operands[a].place = form.place(a).filter(|file| target.is_unlimited(file), |at| test.holds(at, at));
+                continue;
+            }
+            let offset = match test {
+                Test::Compare(left, Comparison::Equal, right) if left.modulus.or(right.modulus).is_none() => {
+                    Some(left.offset - right.offset)
+                }
+                Test::Follows => original.place(a).width().map(i64::from),
+                _ => None,
+            };
+            pairs_by_operand[a].push(pairs.len());
+            pairs_by_operand[b].push(pairs.len());
+            pairs.push(Pair { a, b, test, offset });
+        }
+        Self { form, pairs, pairs_by_operand }
+    }
+
+    pub fn pairs_of(&self, operand: usize) -> impl Iterator<Item = &Pair> {
+        self.pairs_by_operand[operand].iter().map(|&pair| &self.pairs[pair])
+    }
+
+    pub fn is_related(&self, operand: usize) -> bool {
+        !self.pairs_by_operand[operand].is_empty()
+    }
+
+    pub fn has_empty_place(&self) -> bool {
+        self.operands.iter().any(|operand| operand.place.is_empty())
+    }
+
+    /// Whether two different operands may never overlap, whatever the relations say.
+    pub fn keeps_apart(&self, a: usize, b: usize) -> bool {
+        a.max(b) < self.def_count || a.max(b) >= self.temps().start
+    }
+
+    /// The operands whose locations lose what they held.
+    pub fn written(&self) -> impl Iterator<Item = usize> + use<> {
+        self.defs().chain(self.temps()).chain(self.clobbers_source.then_some(self.uses().start))
+    }
+}
+
+fn tests(rule: &Rule) -> Vec<(usize, usize, Test)> {
+    match *rule {
+        Rule::Compare(left, comparison, right) => {
+            let operands = left.operand.or(right.operand).zip(right.operand.or(left.operand));
+            operands.map(|(a, b)| (a, b, Test::Compare(left, comparison, right))).into_iter().collect()
+        }
+        Rule::Consecutive(ref operands) => operands.windows(2).map(|pair| (pair[0], pair[1], Test::Follows)).collect(),
+        Rule::Disjoint(ref operands) => {
+            operands.iter().array_combinations().map(|[&a, &b]| (a, b, Test::Disjoint)).collect()
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The best that is known so far. Every allocation and every bound of every engine comes through here.
+
+use super::Task;
+use super::tidy::tidy;
+use crate::allocation::Allocation;
+use crate::check::replay;
+use crate::cost::Cost;
+use crate::solution::Status;
+
+pub type Observer<'a> = &'a mut dyn FnMut(&Knowledge);
+
+#[derive(Default)]
+pub struct Knowledge {
+    /// Accepted by the checker, at this cost.
+    pub best: Option<(Cost, Allocation)>,
+    pub lower_bound: Cost,
+    pub is_infeasible: bool,
+    /// Faults of the engines themselves. A sound program leaves this empty.
+    pub faults: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Knowledge {
+    pub fn cost(&self) -> Option<Cost> {
+        self.best.as_ref().map(|&(cost, _)| cost)
+    }
+
+    pub fn status(&self) -> Status {
+        match self.cost() {
+            Some(cost) if cost == self.lower_bound => Status::Optimal,
+            Some(_) => Status::Feasible,
+            None if self.is_infeasible => Status::Infeasible,
+            None => Status::Unknown,
+        }
+    }
+}
+
+pub struct Standing<'a> {
+    task: &'a Task<'a>,
+    pub known: Knowledge,
+    observer: Observer<'a>,
+    is_refuted: bool,
+}
+
+impl<'a> Standing<'a> {
+    pub fn new(task: &'a Task<'a>, observer: Observer<'a>) -> Self {
+        Self { task, known: Knowledge::default(), observer, is_refuted: false }
+    }
+
+    /// Whether more search could tell nothing new.
+    pub fn is_settled(&self) -> bool {
+        self.is_refuted || matches!(self.known.status(), Status::Optimal | Status::Infeasible)
+    }
+
+    /// Tidies and checks an allocation, and keeps it if it is the best. Returns its cost.
+    pub fn offer(&mut self, mut allocation: Allocation) -> Option<Cost> {
+        tidy(self.task, &mut allocation);
+        match replay(self.task.target, self.task.program, &allocation) {
+            Ok(breakdown) => {
+                let cost = breakdown.total();
+                if self.known.cost().is_none_or(|best| cost < best) {
+                    self.known.best = Some((cost, allocation));
+                    self.publish();
+                }
+                Some(cost)
+            }
+            Err(fault) => {
+                self.known.faults.push(format!("the checker rejected an allocation: {fault}"));
+                None
+            }
+        }
+    }
+
+    /// Records that no allocation at all costs less.
+    pub fn raise_bound(&mut self, bound: Cost) {
+        if bound > self.known.lower_bound && !self.is_refuted {
+            self.known.lower_bound = bound;
+            self.publish();
+        }
+    }
+
+    pub fn prove_infeasible(&mut self) {
+        self.known.is_infeasible = true;
+        self.publish();
+    }
+
+    /// A checked allocation outweighs any proof against it, and then no bound is trusted any more.
+    fn publish(&mut self) {
+        let known = &mut self.known;
+        if let Some(cost) = known.cost()
+            && (known.is_infeasible || cost < known.lower_bound)
+        {
+            let claim = if known.is_infeasible { "infeasibility".into() } else { format!("a bound of {}", known.lower_bound) };
+            known.faults.push(format!("an allocation of cost {cost} refuted {claim}, which was withdrawn"));
+            (known.lower_bound, known.is_infeasible, self.is_refuted) = (Cost::ZERO, false, true);
+        }
+        (self.observer)(&self.known);
+    }
+}

@@ -1,0 +1,130 @@
+//! One problem, prepared for the engines.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use super::Recipe;
+use super::zones::{Way, Zone, Zones};
+use crate::allocation::Action;
+use crate::cost::Cost;
+use crate::program::{Inst, Origin, Program, Value};
+use crate::target::{Location, MoveId, OpId, Target, TypeId};
+
+pub struct Task<'a> {
+    pub target: &'a Target,
+    pub program: &'a Program,
+    pub moves: PrimaryMap<MoveId, Recipe>,
+    pub zones: Zones,
+    /// Empty for an op that the program does not use.
+    forms: SecondaryMap<OpId, Vec<Recipe>>,
+    /// For each form and operand of those, the zones that its place touches.
+    operand_zones: SecondaryMap<OpId, Vec<Vec<Vec<Zone>>>>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(target: &'a Target, program: &'a Program) -> Self {
+        let mut forms = SecondaryMap::<OpId, Vec<Recipe>>::new();
+        for inst in program.insts.values() {
+            if forms[inst.op].is_empty() {
+                forms[inst.op] = target.ops[inst.op].forms.iter().map(|form| Recipe::new(target, form)).collect();
+            }
+        }
+        let moves: PrimaryMap<_, _> = target.moves.values().map(|mv| Recipe::new(target, &mv.form)).collect();
+        let operands = forms.values().flatten().chain(moves.values()).flat_map(|recipe| &recipe.operands);
+        let zones = Zones::new(target, &moves, operands.map(|operand| &operand.place));
+        let mut operand_zones = SecondaryMap::new();
+        for (op, recipes) in forms.iter() {
+            let of_form = |recipe: &Recipe| recipe.operands.iter().map(|o| zones.touching(&o.place)).collect();
+            operand_zones[op] = recipes.iter().map(of_form).collect();
+        }
+        Self { target, program, moves, zones, forms, operand_zones }
+    }
+
+    /// The forms of an instruction that have no empty place, with their positions.
+    pub fn forms(&self, inst: Inst) -> impl Iterator<Item = (usize, &Recipe)> + Clone {
+        self.forms[self.program.insts[inst].op].iter().enumerate().filter(|(_, recipe)| !recipe.has_empty_place())
+    }
+
+    /// Every form of every op that the program uses.
+    pub fn used_forms(&self) -> impl Iterator<Item = &Recipe> {
+        self.forms.values().flatten()
+    }
+
+    pub fn recipe(&self, action: Action) -> &Recipe {
+        match action {
+            Action::Run { inst, form } | Action::Remat { inst, form } => &self.forms[self.program.insts[inst].op][form],
+            Action::Move { id, .. } => &self.moves[id],
+        }
+    }
+
+    /// The value that an operand reads or writes, where the action tells.
+    pub fn operand_value(&self, action: Action, operand: usize) -> Option<Value> {
+        match action {
+            Action::Run { inst, .. } | Action::Remat { inst, .. } => self.program.insts[inst].operand_value(operand),
+            Action::Move { value, .. } => value.filter(|_| operand < 2),
+        }
+    }
+
+    /// The zones in which an operand of a form can be, given its value's type.
+    pub fn operand_zones(&self, inst: Inst, form: usize, operand: usize) -> impl Iterator<Item = Zone> + Clone {
+        let data = &self.program.insts[inst];
+        let ty = data.operand_value(operand).and_then(|value| self.ty(value));
+        self.operand_zones[data.op][form][operand].iter().copied().filter(move |&zone| self.zone_admits(ty, zone))
+    }
+
+    pub fn ty(&self, value: Value) -> Option<TypeId> {
+        self.program.values[value].ty
+    }
+
+    pub fn admits(&self, value: Option<Value>, location: Location) -> bool {
+        self.target.admits(value.and_then(|value| self.ty(value)), location)
+    }
+
+    pub fn zone_admits(&self, ty: Option<TypeId>, zone: Zone) -> bool {
+        self.target.admits(ty, self.zones.all[zone].locations[0])
+    }
+
+    pub fn carries(&self, way: &Way, ty: Option<TypeId>) -> bool {
+        self.target.moves[way.mv].carries(ty) && self.zone_admits(ty, way.from) && self.zone_admits(ty, way.to)
+    }
+
+    pub fn is_pure(&self, inst: Inst) -> bool {
+        self.target.ops[self.program.insts[inst].op].pure
+    }
+
+    pub fn is_terminator(&self, inst: Inst) -> bool {
+        self.target.ops[self.program.insts[inst].op].terminator
+    }
+
+    pub fn is_slot(&self, location: Location) -> bool {
+        self.target.is_unlimited(location.file)
+    }
+
+    /// The instruction that can rematerialise a value.
+    pub fn pure_origin(&self, value: Value) -> Option<Inst> {
+        match self.program.values[value].origin {
+            Origin::Def(inst) if self.is_pure(inst) => Some(inst),
+            _ => None,
+        }
+    }
+
+    /// The values that rematerialising this one reads.
+    pub fn ingredients(&self, value: Value) -> impl Iterator<Item = Value> {
+        self.pure_origin(value).into_iter().flat_map(|inst| self.program.insts[inst].used_values())
+    }
+
+    /// Whether the value can be rematerialised from nothing.
+    pub fn is_constant(&self, value: Value) -> bool {
+        self.pure_origin(value).is_some() && self.ingredients(value).next().is_none()
+    }
+
+    /// What it costs that a register is ever written.
+    pub fn save_price(&self, register: Location) -> Cost {
+        self.program.blocks[self.program.entry()].freq.times(self.target.save_cost(register))
+    }
+
+    /// The location of a width in the `index`th slot of an unlimited file.
+    pub fn slot(&self, kind: Location, index: u32) -> Location {
+        let start = index.saturating_mul(self.target.files[kind.file].stride());
+        Location { start: start.min(crate::target::SLOT_LIMIT), ..kind }
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads an instance, and the target that it refers to.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::path::Path;
+
+use super::builtin::BuiltinTarget;
+use super::diagnostic::{Diagnostic, Source, suggest};
+use super::json::{self, Json};
+use super::target::NamedTarget;
+use super::text::Text;
+use super::{check_version, program, read_file, read_text, target, warnings};
+use crate::instance::Instance;
+
+impl Instance {
+    /// Reads an instance file. A target given by path is looked for beside it.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Diagnostic> {
+        let path = path.as_ref();
+        let text = read_file(path)?;
+        parse(Source::new(&path.to_string_lossy(), &text), path.parent().unwrap_or(Path::new("")))
+    }
+
+    /// Reads an instance from a stream that errors call `name`. A target given by path is looked for in
+    /// the working directory.
+    pub fn from_reader(reader: impl Read, name: &str) -> Result<Self, Diagnostic> {
+        parse(Source::new(name, &read_text(reader, name)?), Path::new(""))
+    }
+
+    /// Reads an instance from JSON text.
+    pub fn from_json(text: &str) -> Result<Self, Diagnostic> {
+        Self::from_reader(text.as_bytes(), "instance")
+    }
+}
+
+fn parse(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
+    let error = |complaint| source.error(complaint);
+    let root = json::parse(source.text).map_err(error)?;
+    check_version(Json(&root)).map_err(error)?;
+    let fields = Json(&root).fields(&["format", "name", "target", "program"]).map_err(error)?;
+    fields.required("format").map_err(error)?;
+    let mut fingerprint = DefaultHasher::new();
+    source.text.hash(&mut fingerprint);
+
+    let described = fields.required("target").map_err(error)?;
+    let named = match described.text() {
+        Ok(reference) => {
+            let (name, text) = load_target(source, reference, directory)?;
+            text.hash(&mut fingerprint);
+            parse_target(Source::new(&name, &text))?
+        }
+        Err(_) => target::read(described).map_err(error)?,
+    };
+    let written = fields.required("program").and_then(|json| program::read(json, &named)).map_err(error)?;
+    let program = program::interpret(&written, &named.target).map_err(error)?;
+    Ok(Instance {
+        name: fields.optional("name", Json::text).map_err(error)?.map(|name| name.text.into()),
+        warnings: warnings::find(&written, &program, &named.target).into_iter().map(|w| source.warning(w)).collect(),
+        target: named.target,
+        register_names: named.registers,
+        program,
+        fingerprint: fingerprint.finish(),
+    })
+}
+
+/// The name and the text of a built-in target or a target file.
+fn load_target(source: Source, reference: Text, directory: &Path) -> Result<(String, String), Diagnostic> {
+    if let Some(builtin) = BuiltinTarget::named(reference.text) {
+        return Ok((builtin.name.into(), builtin.json.into()));
+    }
+    let path = directory.join(reference.text);
+    if !path.is_file() {
+        let message = format!("`{reference}` is not a built-in target, and there is no file `{}`", path.display());
+        let hint = suggest(reference.text, BuiltinTarget::all().iter().map(|target| target.name));
+        return Err(source.error(reference.complain(message, hint)));
+    }
+    Ok((path.display().to_string(), read_file(&path)?))
+}
+
+fn parse_target(source: Source) -> Result<NamedTarget, Diagnostic> {
+    json::parse(source.text).and_then(|root| target::read(Json(&root))).map_err(|complaint| source.error(complaint))
+}

@@ -1,0 +1,14 @@
+//! The largest input that is accepted. `docs/format.md` lists these.
+
+pub const FILE_BYTES: u64 = 64 << 20;
+pub const FILES: usize = 256;
+pub const REGISTERS_PER_FILE: u64 = 65_536;
+pub const REGISTERS: u64 = 262_144;
+pub const WIDTH: u64 = 1024;
+/// The least common multiple of the alignments in one unlimited file.
+pub const SLOT_ALIGN: u64 = 1024;
+pub const OPERANDS: usize = 4096;
+/// The magnitude of a constant in a relation.
+pub const CONSTANT: u64 = 1 << 31;
+/// Warnings of one kind; further ones would bury the result.
+pub const WARNINGS: usize = 5;

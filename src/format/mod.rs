@@ -1,0 +1,68 @@
+//! JSON in and out, and diagnostics.
+
+mod builtin;
+mod decimal;
+mod diagnostic;
+mod files;
+mod form;
+mod instance;
+mod json;
+mod limits;
+mod names;
+mod program;
+mod registers;
+mod relation;
+mod solution_in;
+mod solution_out;
+mod target;
+mod text;
+mod warnings;
+
+use std::io::Read;
+use std::path::Path;
+
+pub use builtin::BuiltinTarget;
+pub use diagnostic::Diagnostic;
+use diagnostic::{Parsed, Source};
+use json::Json;
+pub use registers::RegisterNames;
+pub use solution_out::Document;
+use text::Text;
+
+use crate::instance::Instance;
+use crate::target::RegisterSet;
+
+/// The version of the instance, target and solution formats.
+const FORMAT: u64 = 1;
+
+/// Comes before any other check, so that a newer file is not refused for its new keys.
+fn check_version(root: Json) -> Parsed<()> {
+    match root.peek("format") {
+        Some(version) if version.integer(0, u64::MAX)? != FORMAT => {
+            Err(version.complain("unsupported format version", format!("this release reads format {FORMAT}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn read_file(path: &Path) -> Result<String, Diagnostic> {
+    let name = path.to_string_lossy();
+    let unopened = |error| Diagnostic::general(format!("cannot open `{name}`: {error}"), "check the path");
+    read_text(std::fs::File::open(path).map_err(unopened)?, &name)
+}
+
+fn read_text(reader: impl Read, name: &str) -> Result<String, Diagnostic> {
+    let unread = |error| Diagnostic::general(format!("cannot read `{name}`: {error}"), "it must be a UTF-8 text file");
+    let text = std::io::read_to_string(reader.take(limits::FILE_BYTES + 1)).map_err(unread)?;
+    if text.len() as u64 > limits::FILE_BYTES {
+        let hint = format!("the limit is {} MiB", limits::FILE_BYTES >> 20);
+        return Err(Diagnostic::general(format!("`{name}` is too large"), &hint));
+    }
+    Ok(text)
+}
+
+/// Reads registers and ranges that are separated by commas. Errors call the list `name`.
+pub fn read_register_list(instance: &Instance, list: &str, name: &str) -> Result<RegisterSet, Diagnostic> {
+    let runs = Text::new(list, 0..list.len()).split(',');
+    instance.register_names.set(&instance.target.files, runs).map_err(|error| Source { name, text: list }.error(error))
+}

@@ -1,0 +1,217 @@
+//! Reads a solution. Whether it is right is the checker's business; here its names must only exist.
+
+use std::io::Read;
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::diagnostic::{Diagnostic, Parsed, Source, suggest};
+use super::json::{self, Fields, Json};
+use super::names::Names;
+use super::text::Text;
+use super::{check_version, read_file, read_text};
+use crate::allocation::{Action, Allocation, Step};
+use crate::instance::Instance;
+use crate::program::{Block, Inst, Origin, Value};
+use crate::solution::{Problem, Solution, Status};
+use crate::target::{Location, MoveId};
+
+const KEYS: [&str; 11] = [
+    "format", "instance", "problem", "status", "cost", "lower_bound", "gap", "engine", "breakdown", "notes", "blocks",
+];
+
+impl Solution {
+    /// Reads a solution file for `instance`.
+    pub fn read(instance: &Instance, path: impl AsRef<Path>) -> Result<Self, Diagnostic> {
+        parse(instance, Source::new(&path.as_ref().to_string_lossy(), &read_file(path.as_ref())?))
+    }
+
+    /// Reads a solution for `instance` from a stream that errors call `name`.
+    pub fn from_reader(instance: &Instance, reader: impl Read, name: &str) -> Result<Self, Diagnostic> {
+        parse(instance, Source::new(name, &read_text(reader, name)?))
+    }
+
+    /// Reads a solution for `instance` from JSON text.
+    pub fn from_json(instance: &Instance, text: &str) -> Result<Self, Diagnostic> {
+        Self::from_reader(instance, text.as_bytes(), "solution")
+    }
+}
+
+fn parse(instance: &Instance, source: Source) -> Result<Solution, Diagnostic> {
+    let read = |root| Reader::new(instance)?.solution(Json(&root));
+    json::parse(source.text).and_then(read).map_err(|complaint| source.error(complaint))
+}
+
+struct Reader<'a> {
+    instance: &'a Instance,
+    values: Names<Value>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(instance: &'a Instance) -> Parsed<Self> {
+        let mut values = Names::new("value");
+        for (value, data) in &instance.program.values {
+            values.define(&data.name, Text::new("", 0..0), value)?;
+        }
+        Ok(Self { instance, values })
+    }
+
+    fn solution(&self, root: Json) -> Parsed<Solution> {
+        check_version(root)?;
+        let fields = root.fields(&KEYS)?;
+        fields.required("format")?;
+        let given = |key| fields.get(key).filter(|json| !json.is_null());
+        let status = |json: Json| Ok(Status::ALL[json.keyword("status", &Status::ALL.map(Status::name))?]);
+        Ok(Solution {
+            instance: self.instance.fingerprint,
+            problem: fields.optional("problem", |json| self.problem(json))?.unwrap_or_default(),
+            status: fields.optional("status", status)?.unwrap_or(Status::Feasible),
+            cost: given("cost").map(Json::cost).transpose()?,
+            lower_bound: given("lower_bound").map(Json::cost).transpose()?,
+            allocation: given("blocks").map(|json| self.allocation(json)).transpose()?,
+            engine: given("engine").map(Json::text).transpose()?.map(|name| name.text.into()),
+            notes: fields.texts("notes")?.iter().map(|note| note.text.into()).collect(),
+        })
+    }
+
+    /// Anything unknown here is refused: ignoring it would check the answer to another question.
+    fn problem(&self, json: Json) -> Parsed<Problem> {
+        let fields = json.fields(&["kind", "objective", "restrictions"])?;
+        if let Some(kind) = fields.get("kind")
+            && kind.keyword("problem", &["allocation", "banks"])? != 0
+        {
+            return Err(kind.complain("this solution answers bank selection", "this release checks only allocations"));
+        }
+        fields.optional("objective", |json| json.keyword("objective", &["cost"]))?;
+        let reserved = fields.optional("restrictions", |json| json.fields(&["reserve"])?.texts("reserve"))?;
+        let reserved = self.instance.register_names.set(&self.instance.target.files, reserved.unwrap_or_default())?;
+        Ok(Problem { reserved })
+    }
+
+    fn allocation(&self, list: Json) -> Parsed<Allocation> {
+        let program = &self.instance.program;
+        let mut allocation = Allocation::default();
+        for ((block, data), json) in program.blocks.iter().zip(one_each(list, program.blocks.len(), "blocks")?) {
+            let fields = json.fields(&["name", "entry", "steps", "edges"])?;
+            expect_label(&fields, "name", &data.label)?;
+            for (location, value) in fields.entries("entry")? {
+                allocation.entries[block].push((self.location(location)?, *self.values.exactly(value.text()?)?));
+            }
+            allocation.blocks[block] = self.steps(&fields, block)?;
+            let edges = fields.optional("edges", |list| one_each(list, data.outgoing.len(), "edges here"))?;
+            for (&edge, json) in data.outgoing.iter().zip(edges.unwrap_or_default()) {
+                let fields = json.fields(&["to", "steps"])?;
+                expect_label(&fields, "to", &program.blocks[program.edges[edge].to].label)?;
+                allocation.edges[edge] = self.steps(&fields, block)?;
+            }
+        }
+        Ok(allocation)
+    }
+
+    fn steps(&self, owner: &Fields, block: Block) -> Parsed<Vec<Step>> {
+        owner.list("steps")?.into_iter().map(|json| self.step(json, block)).collect()
+    }
+
+    fn step(&self, json: Json, block: Block) -> Parsed<Step> {
+        let fields = json.fields(&["instruction", "remat", "move", "form", "values", "sources", "destinations", "temps"])?;
+        let action = self.action(json, &fields, block)?;
+        let form = action.form(&self.instance.target, &self.instance.program);
+        let is_swap = matches!(action, Action::Move { id, .. } if self.instance.target.moves[id].is_swap);
+        let locations = |key: &str, count: usize| -> Parsed<Vec<Location>> {
+            let texts = fields.texts(key)?;
+            if texts.len() != count {
+                let message = format!("this step needs {count} {key}, not {}", texts.len());
+                return Err(fields.get(key).unwrap_or(json).complain(message, "give one location for each operand"));
+            }
+            texts.into_iter().map(|text| self.location(text)).collect()
+        };
+        let mut sources = locations("sources", if is_swap { 2 } else { form.use_count })?;
+        let destinations = locations("destinations", form.def_count)?;
+        if is_swap && !std::mem::take(&mut sources).iter().rev().eq(&destinations) {
+            return Err(json.complain("this is not a swap", "its `destinations` are its `sources` in reverse"));
+        }
+        let operands = [destinations, sources, locations("temps", form.temps().len())?].concat();
+        Ok(Step { action, operands: operands.into() })
+    }
+
+    fn action(&self, step: Json, fields: &Fields, block: Block) -> Parsed<Action> {
+        let Instance { target, program, .. } = self.instance;
+        match ["instruction", "remat", "move", "form", "values"].map(|key| fields.get(key)) {
+            [Some(line), None, None, _, None] => {
+                let number = line.integer(0, u32::MAX.into())? as usize;
+                let insts = &program.blocks[block].insts;
+                let found = insts.binary_search_by_key(&number, |&inst| program.insts[inst].line).map_err(|_| {
+                    let message = format!("block `{}` has no instruction {number}", program.blocks[block].label);
+                    line.complain(message, "lines of `code` count from 0, and a `copy` line is no step")
+                })?;
+                Ok(Action::Run { inst: insts[found], form: self.form(fields, insts[found])? })
+            }
+            [None, Some(name), None, _, None] => match program.values[*self.values.exactly(name.text()?)?].origin {
+                Origin::Def(inst) => Ok(Action::Remat { inst, form: self.form(fields, inst)? }),
+                Origin::Param(..) => Err(name.complain("this is a parameter", "only a def can be rematerialised")),
+            },
+            [None, None, Some(name), None, values] => {
+                let names = target.moves.values().map(|mv| Some(mv.name.as_str())).collect_vec();
+                let id = MoveId::from_u32(choose(name, "move", &names)? as u32);
+                let value = match (values, fields.texts("values")?.as_slice()) {
+                    (_, &[value]) if !target.moves[id].is_swap => Some(*self.values.exactly(value)?),
+                    (Some(list), [_, ..]) => {
+                        return Err(list.complain("too many values", "a move names one value, and a swap none"));
+                    }
+                    _ => None,
+                };
+                Ok(Action::Move { id, value })
+            }
+            _ => Err(step.complain(
+                "a step is exactly one of `instruction`, `remat` and `move`",
+                "the first two may have a `form`, and a move may have `values`",
+            )),
+        }
+    }
+
+    fn form(&self, fields: &Fields, inst: Inst) -> Parsed<usize> {
+        let forms = &self.instance.target.ops[self.instance.program.insts[inst].op].forms;
+        if forms.len() == 1 && fields.get("form").is_none() {
+            return Ok(0);
+        }
+        choose(fields.required("form")?, "form", &forms.iter().map(|form| form.name.as_deref()).collect_vec())
+    }
+
+    fn location(&self, text: Text) -> Parsed<Location> {
+        self.instance.register_names.location(&self.instance.target.files, text)
+    }
+}
+
+/// A form or a move, given by its name or by its position.
+fn choose(json: Json, what: &str, names: &[Option<&str>]) -> Parsed<usize> {
+    let name = match json.text() {
+        Err(_) if names.is_empty() => return Err(json.complain(format!("unknown {what}"), "the target has none")),
+        Err(_) => return Ok(json.integer(0, names.len() as u64 - 1)? as usize),
+        Ok(name) => name,
+    };
+    names.iter().positions(|&candidate| candidate == Some(name.text)).exactly_one().map_err(|mut found| {
+        if found.next().is_some() {
+            name.complain(format!("more than one {what} is named `{name}`"), "give its position, counted from 0")
+        } else {
+            name.complain(format!("unknown {what} `{name}`"), suggest(name.text, names.iter().flatten().copied()))
+        }
+    })
+}
+
+fn one_each<'a>(list: Json<'a>, count: usize, what: &str) -> Parsed<Vec<Json<'a>>> {
+    let items = list.list()?;
+    if items.len() != count {
+        let message = format!("the program has {count} {what}, but the solution has {}", items.len());
+        return Err(list.complain(message, "list each once, in the program's order; is this the right instance?"));
+    }
+    Ok(items)
+}
+
+fn expect_label(fields: &Fields, key: &str, label: &str) -> Parsed<()> {
+    match fields.optional(key, Json::text)? {
+        Some(name) if name.text != label => {
+            Err(name.complain(format!("expected block `{label}`, not `{name}`"), "keep the program's order"))
+        }
+        _ => Ok(()),
+    }
+}

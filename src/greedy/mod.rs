@@ -1,0 +1,60 @@
+//! The greedy engine: coalesce, give out homes, then scan the program and repair what the homes do not
+//! satisfy. It proves nothing.
+
+mod bundles;
+mod entries;
+mod hazards;
+mod homes;
+mod outlook;
+mod ranges;
+mod scan;
+
+use cranelift_entity::SecondaryMap;
+
+use crate::allocation::{Action, Allocation};
+use crate::budget::{Budget, Stopped};
+use crate::engine::routes::{Preference, Routes};
+use crate::engine::zones::Zone;
+use crate::engine::{Standing, Task};
+use crate::program::Value;
+use crate::target::Move;
+use homes::Homes;
+use ranges::Ranges;
+use scan::Scan;
+
+pub fn run(task: &Task, standing: &mut Standing, budget: &Budget) -> Result<(), Stopped> {
+    let ranges = Ranges::new(task);
+    let routes = Routes::new(task, Preference::Cheapest);
+    let homes = Homes::new(task, &ranges, &routes, budget)?;
+    let Some(first) = Scan::new(task, &ranges, &homes, &SecondaryMap::new()).run(budget) else {
+        return budget.spend(0);
+    };
+    let early_spills = worth_spilling_early(task, &first);
+    standing.offer(first);
+    if early_spills.values().any(Option::is_some)
+        && let Some(second) = Scan::new(task, &ranges, &homes, &early_spills).run(budget)
+    {
+        standing.offer(second);
+    }
+    budget.spend(0)
+}
+
+/// The values that an allocation stores more often than it defines them, with the memory that they go to.
+fn worth_spilling_early(task: &Task, allocation: &Allocation) -> SecondaryMap<Value, Option<Zone>> {
+    let program = task.program;
+    let in_blocks = allocation.blocks.iter().map(|(block, steps)| (program.blocks[block].freq, steps));
+    let on_edges = allocation.edges.iter().map(|(edge, steps)| (program.edges[edge].freq, steps));
+    let mut stored = SecondaryMap::<Value, u64>::new();
+    let mut early = SecondaryMap::new();
+    for (freq, step) in in_blocks.chain(on_edges).flat_map(|(freq, steps)| steps.iter().map(move |step| (freq, step))) {
+        if let Action::Move { value: Some(value), .. } = step.action
+            && task.is_slot(step.operands[Move::DST])
+        {
+            stored[value] = stored[value].saturating_add(freq.0);
+            if stored[value] >= program.blocks[program.defining_block(value)].freq.0 {
+                early[value] = task.zones.of(step.operands[Move::DST]);
+            }
+        }
+    }
+    early
+}

@@ -1,0 +1,41 @@
+//! A target and a program together.
+
+use std::borrow::Cow;
+
+use crate::format::{Diagnostic, RegisterNames};
+use crate::program::Program;
+use crate::solution::Problem;
+use crate::target::Target;
+
+/// A machine and one function to allocate on it.
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub(crate) name: Option<String>,
+    pub(crate) target: Target,
+    pub(crate) program: Program,
+    pub(crate) register_names: RegisterNames,
+    pub(crate) warnings: Vec<Diagnostic>,
+    /// A hash of the text that was read, to refuse a solution of another instance.
+    pub(crate) fingerprint: u64,
+}
+
+impl Instance {
+    /// The instance's `name`.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// What is allowed but looks unintended.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// The target under a problem's restrictions.
+    pub(crate) fn target_for(&self, problem: &Problem) -> Cow<'_, Target> {
+        let mut target = Cow::Borrowed(&self.target);
+        if !problem.reserved.is_empty() {
+            target.to_mut().reserve(&problem.reserved);
+        }
+        target
+    }
+}

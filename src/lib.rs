@@ -1,0 +1,11 @@
+mod allocation;
+mod budget;
+mod check;
+mod cost;
+mod engine;
+mod format;
+mod greedy;
+mod instance;
+mod program;
+mod solution;
+mod target;

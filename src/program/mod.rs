@@ -1,0 +1,129 @@
+//! One function in SSA form.
+
+mod dominance;
+pub mod source;
+mod ssa;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+
+use crate::cost::Frequency;
+use crate::target::{OpId, TypeId};
+
+pub use dominance::Dominance;
+pub use ssa::{SsaError, to_ssa};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(u32);
+entity_impl!(Value);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Inst(u32);
+entity_impl!(Inst);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Block(u32);
+entity_impl!(Block);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Edge(u32);
+entity_impl!(Edge);
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub insts: PrimaryMap<Inst, InstData>,
+    pub edges: PrimaryMap<Edge, EdgeData>,
+    pub values: PrimaryMap<Value, ValueData>,
+    pub dominance: Dominance,
+}
+
+#[derive(Clone, Debug)]
+pub struct BlockData {
+    /// The given name, or else the block's position in the list.
+    pub label: String,
+    pub freq: Frequency,
+    pub params: Vec<Value>,
+    pub insts: Vec<Inst>,
+    pub outgoing: Vec<Edge>,
+    pub incoming: Vec<Edge>,
+}
+
+#[derive(Clone, Debug)]
+pub struct InstData {
+    pub op: OpId,
+    pub defs: Vec<Value>,
+    /// `None` is the undefined use `_`.
+    pub uses: Vec<Option<Value>>,
+    pub block: Block,
+    /// The position in the block's `code`, which also counts `copy` lines.
+    pub line: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct EdgeData {
+    pub from: Block,
+    pub to: Block,
+    /// One per parameter of `to`; `None` is `_`.
+    pub args: Vec<Option<Value>>,
+    pub freq: Frequency,
+    pub allows_moves: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ValueData {
+    /// Unique within the program.
+    pub name: String,
+    pub ty: Option<TypeId>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Def(Inst),
+    /// A block, and the position among its parameters.
+    Param(Block, usize),
+}
+
+impl Program {
+    pub fn entry(&self) -> Block {
+        Block::from_u32(0)
+    }
+
+    pub fn defining_block(&self, value: Value) -> Block {
+        match self.values[value].origin {
+            Origin::Def(inst) => self.insts[inst].block,
+            Origin::Param(block, _) => block,
+        }
+    }
+
+    /// What must be in a location at the end of `edge` for `value` to be there in the next block's entry
+    /// state: its argument, or the value itself. `None` if the argument is `_`.
+    pub fn before_binding(&self, edge: Edge, value: Value) -> Option<Value> {
+        let edge = &self.edges[edge];
+        match self.values[value].origin {
+            Origin::Param(block, position) if block == edge.to => edge.args[position],
+            _ => Some(value),
+        }
+    }
+
+    /// Each parameter of the edge's destination whose argument is not `_`, with that argument.
+    pub fn bindings(&self, edge: Edge) -> impl Iterator<Item = (Value, Value)> {
+        let edge = &self.edges[edge];
+        self.blocks[edge.to].params.iter().zip(&edge.args).filter_map(|(&param, &arg)| Some((param, arg?)))
+    }
+}
+
+impl InstData {
+    /// The value of a form's operand: `None` for `_` as a use, and for a temp.
+    pub fn operand_value(&self, operand: usize) -> Option<Value> {
+        match operand.checked_sub(self.defs.len()) {
+            None => Some(self.defs[operand]),
+            Some(position) => self.uses.get(position).copied().flatten(),
+        }
+    }
+
+    pub fn used_values(&self) -> impl Iterator<Item = Value> {
+        self.uses.iter().flatten().copied()
+    }
+}

@@ -1,0 +1,48 @@
+//! A function as it was written: names that may be assigned more than once.
+
+use std::ops::Range;
+
+use cranelift_entity::PrimaryMap;
+
+use super::Block;
+use crate::cost::Frequency;
+use crate::target::{OpId, TypeId};
+
+/// The name that stands for no value.
+pub const UNDEFINED: &str = "_";
+
+pub type SourceProgram<'a> = PrimaryMap<Block, SourceBlock<'a>>;
+
+/// A name, and where in the file it stands.
+#[derive(Clone, Debug)]
+pub struct Mention<'a> {
+    pub name: &'a str,
+    pub span: Range<usize>,
+}
+
+#[derive(Debug)]
+pub struct SourceBlock<'a> {
+    pub label: String,
+    pub span: Range<usize>,
+    pub freq: Frequency,
+    pub params: Vec<Mention<'a>>,
+    pub code: Vec<SourceLine<'a>>,
+    pub next: Vec<SourceEdge<'a>>,
+}
+
+#[derive(Debug)]
+pub struct SourceLine<'a> {
+    /// `None` is the built-in `copy`.
+    pub op: Option<OpId>,
+    pub defs: Vec<(Mention<'a>, Option<TypeId>)>,
+    pub uses: Vec<Mention<'a>>,
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub struct SourceEdge<'a> {
+    pub to: Block,
+    pub args: Vec<Mention<'a>>,
+    pub freq: Frequency,
+    pub allows_moves: bool,
+}

@@ -1,0 +1,229 @@
+//! Gives a source program its meaning: pruned SSA form, with no parameter simplified away.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::source::{Mention, SourceBlock, SourceProgram, UNDEFINED};
+use super::{Block, BlockData, Dominance, EdgeData, InstData, Origin, Program, Value, ValueData};
+use crate::target::TypeId;
+
+#[derive(Debug)]
+pub enum SsaError<'a> {
+    Unreachable(Block),
+    /// A read of a name that some path leaves unassigned.
+    Unassigned(Mention<'a>),
+    /// A parameter whose arguments have two types.
+    MixedTypes { param: String, span: Range<usize>, types: [Option<TypeId>; 2] },
+}
+
+pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {
+    let dominance = Dominance::of(source).map_err(SsaError::Unreachable)?;
+    let occurrences = occurrences(source);
+    let implicit = implicit_params(source, &dominance, &occurrences);
+    let blocks = source.values().map(|block| BlockData {
+        label: block.label.clone(),
+        freq: block.freq,
+        params: Vec::new(),
+        insts: Vec::new(),
+        outgoing: Vec::new(),
+        incoming: Vec::new(),
+    });
+    let program = Program {
+        blocks: blocks.collect(),
+        insts: PrimaryMap::new(),
+        edges: PrimaryMap::new(),
+        values: PrimaryMap::new(),
+        dominance: dominance.clone(),
+    };
+    let taken = occurrences.keys().map(|name| name.to_string()).collect();
+    let mut renamer = Renamer { program, occurrences, implicit, taken, scopes: FxHashMap::default() };
+    for &block in &dominance.tree_order {
+        renamer.rename(block, &source[block])?;
+    }
+    let mut program = renamer.program;
+    infer_param_types(&mut program, source)?;
+    Ok(program)
+}
+
+#[derive(Default)]
+struct Occurrences<'a> {
+    /// The block of each assignment.
+    assigned: Vec<Block>,
+    /// Reads that no assignment precedes in their own block.
+    exposed: Vec<(Block, Mention<'a>)>,
+}
+
+fn occurrences<'a>(source: &SourceProgram<'a>) -> BTreeMap<&'a str, Occurrences<'a>> {
+    let mut names = BTreeMap::<&str, Occurrences>::new();
+    for (block, data) in source {
+        let mut note = |mention: &Mention<'a>, is_read: bool| {
+            let entry = names.entry(mention.name).or_default();
+            if !is_read {
+                entry.assigned.push(block);
+            } else if entry.assigned.last() != Some(&block) {
+                entry.exposed.push((block, mention.clone()));
+            }
+        };
+        data.params.iter().for_each(|param| note(param, false));
+        for line in &data.code {
+            line.uses.iter().for_each(|used| note(used, true));
+            line.defs.iter().for_each(|(def, _)| note(def, false));
+        }
+        data.next.iter().flat_map(|edge| &edge.args).for_each(|arg| note(arg, true));
+    }
+    names.remove(UNDEFINED);
+    names
+}
+
+/// For each block, the names that are live there and have it on their iterated dominance frontier. Each
+/// comes with a read that it reaches, to point at in errors.
+fn implicit_params<'a>(
+    source: &SourceProgram<'a>,
+    dominance: &Dominance,
+    names: &BTreeMap<&'a str, Occurrences<'a>>,
+) -> SecondaryMap<Block, Vec<Mention<'a>>> {
+    let mut params = SecondaryMap::<Block, Vec<Mention>>::new();
+    let mut reassigned = names.values().filter(|name| name.assigned.len() > 1).peekable();
+    if reassigned.peek().is_none() {
+        return params;
+    }
+    let mut predecessors = SecondaryMap::<Block, Vec<Block>>::new();
+    for (block, data) in source {
+        data.next.iter().for_each(|edge| predecessors[edge.to].push(block));
+    }
+    let frontiers = dominance_frontiers(&predecessors, dominance);
+
+    for name in reassigned {
+        let mut live_in = FxHashMap::default();
+        let mut pending: Vec<_> = name.exposed.iter().map(|(block, read)| (*block, read)).collect();
+        while let Some((block, read)) = pending.pop() {
+            if live_in.insert(block, read).is_none() {
+                let unassigned = predecessors[block].iter().filter(|b| name.assigned.binary_search(b).is_err());
+                pending.extend(unassigned.map(|&b| (b, read)));
+            }
+        }
+        let mut reached = FxHashSet::default();
+        let mut pending = name.assigned.clone();
+        while let Some(block) = pending.pop() {
+            for &join in frontiers[block].iter().filter(|&&join| reached.insert(join)) {
+                pending.push(join);
+                params[join].extend(live_in.get(&join).map(|&read| read.clone()));
+            }
+        }
+    }
+    params
+}
+
+fn dominance_frontiers(
+    predecessors: &SecondaryMap<Block, Vec<Block>>,
+    dominance: &Dominance,
+) -> SecondaryMap<Block, Vec<Block>> {
+    let mut frontiers = SecondaryMap::<Block, Vec<Block>>::new();
+    for (join, sources) in predecessors.iter() {
+        for &source in sources {
+            let mut runner = Some(source);
+            while let Some(block) = runner
+                && runner != dominance.immediate_dominator(join)
+                && frontiers[block].last() != Some(&join)
+            {
+                frontiers[block].push(join);
+                runner = dominance.immediate_dominator(block);
+            }
+        }
+    }
+    frontiers
+}
+
+struct Renamer<'a> {
+    program: Program,
+    occurrences: BTreeMap<&'a str, Occurrences<'a>>,
+    implicit: SecondaryMap<Block, Vec<Mention<'a>>>,
+    taken: FxHashSet<String>,
+    /// Each name's assignments so far, with their blocks. `None` is a copy of `_`.
+    scopes: FxHashMap<&'a str, Vec<(Block, Option<Value>)>>,
+}
+
+impl<'a> Renamer<'a> {
+    fn rename(&mut self, block: Block, source: &SourceBlock<'a>) -> Result<(), SsaError<'a>> {
+        let params: Vec<_> = source.params.iter().chain(&self.implicit[block]).map(|param| param.name).collect();
+        for (position, name) in params.into_iter().enumerate() {
+            let param = self.define(block, name, &source.label, None, Origin::Param(block, position));
+            self.program.blocks[block].params.push(param);
+        }
+        for (line, code) in source.code.iter().enumerate() {
+            let uses = self.read_all(block, &code.uses)?;
+            let Some(op) = code.op else {
+                self.scopes.entry(code.defs[0].0.name).or_default().push((block, uses[0]));
+                continue;
+            };
+            let origin = Origin::Def(self.program.insts.next_key());
+            let site = format!("{}.{line}", source.label);
+            let defs = code.defs.iter().map(|(def, ty)| self.define(block, def.name, &site, *ty, origin)).collect();
+            let inst = self.program.insts.push(InstData { op, defs, uses, block, line, text: code.text.clone() });
+            self.program.blocks[block].insts.push(inst);
+        }
+        for edge in &source.next {
+            let args: Vec<_> = edge.args.iter().chain(&self.implicit[edge.to]).cloned().collect();
+            let args = self.read_all(block, &args)?;
+            let data = EdgeData { from: block, to: edge.to, args, freq: edge.freq, allows_moves: edge.allows_moves };
+            let id = self.program.edges.push(data);
+            self.program.blocks[block].outgoing.push(id);
+            self.program.blocks[edge.to].incoming.push(id);
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, block: Block, name: &'a str, site: &str, ty: Option<TypeId>, origin: Origin) -> Value {
+        let mut unique = name.to_string();
+        if self.occurrences.get(name).is_none_or(|name| name.assigned.len() > 1) {
+            unique = format!("{name}@{site}");
+            while !self.taken.insert(unique.clone()) {
+                unique.push('\'');
+            }
+        }
+        let value = self.program.values.push(ValueData { name: unique, ty, origin });
+        self.scopes.entry(name).or_default().push((block, Some(value)));
+        value
+    }
+
+    fn read_all(&mut self, block: Block, reads: &[Mention<'a>]) -> Result<Vec<Option<Value>>, SsaError<'a>> {
+        reads.iter().map(|read| self.read(block, read)).collect()
+    }
+
+    fn read(&mut self, block: Block, read: &Mention<'a>) -> Result<Option<Value>, SsaError<'a>> {
+        if read.name == UNDEFINED {
+            return Ok(None);
+        }
+        // In tree order, a block that no longer dominates never will again.
+        let scope = self.scopes.entry(read.name).or_default();
+        while scope.pop_if(|(home, _)| !self.program.dominance.dominates(*home, block)).is_some() {}
+        scope.last().map(|&(_, value)| value).ok_or_else(|| SsaError::Unassigned(read.clone()))
+    }
+}
+
+/// Types flow from defs through arguments. A parameter that only `_` reaches stays untyped.
+fn infer_param_types<'a>(program: &mut Program, source: &SourceProgram) -> Result<(), SsaError<'a>> {
+    let mut passed_to = SecondaryMap::<Value, Vec<Value>>::new();
+    for (param, arg) in program.edges.keys().flat_map(|edge| program.bindings(edge)) {
+        passed_to[arg].push(param);
+    }
+    let mut known = SecondaryMap::<Value, bool>::new();
+    let mut pending: Vec<Value> = program.insts.values().flat_map(|inst| inst.defs.clone()).collect();
+    while let Some(arg) = pending.pop() {
+        let ty = program.values[arg].ty;
+        for &param in &passed_to[arg] {
+            if !std::mem::replace(&mut known[param], true) {
+                program.values[param].ty = ty;
+                pending.push(param);
+            } else if program.values[param].ty != ty {
+                let data = &program.values[param];
+                let span = source[program.defining_block(param)].span.clone();
+                return Err(SsaError::MixedTypes { param: data.name.clone(), span, types: [data.ty, ty] });
+            }
+        }
+    }
+    Ok(())
+}

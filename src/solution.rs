@@ -1,0 +1,92 @@
+//! An answer to a problem: the allocation, and what is claimed about it.
+
+use std::fmt;
+
+use crate::allocation::Allocation;
+use crate::cost::Cost;
+use crate::target::RegisterSet;
+
+/// How much is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// No allocation costs less than this one.
+    Optimal,
+    /// The allocation is valid, but not proved best.
+    Feasible,
+    /// It is proved that there is no allocation.
+    Infeasible,
+    /// No allocation was found, and none was ruled out.
+    Unknown,
+}
+
+impl Status {
+    pub(crate) const ALL: [Self; 4] = [Self::Optimal, Self::Feasible, Self::Infeasible, Self::Unknown];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Optimal => "optimal",
+            Self::Feasible => "feasible",
+            Self::Infeasible => "infeasible",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The question that a solution answers, beyond the instance itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Problem {
+    /// Registers taken away, besides those that the target reserves.
+    pub reserved: RegisterSet,
+}
+
+/// An allocation of one instance, if there is one, with its status, cost and lower bound.
+///
+/// What [`solve`](crate::solve) returns has passed the checker. What [`Solution::from_json`] returns is
+/// only a claim until [`check`](crate::check) accepts it.
+#[derive(Clone, Debug)]
+pub struct Solution {
+    /// The fingerprint of the instance whose blocks, values and forms the allocation refers to.
+    pub(crate) instance: u64,
+    pub(crate) problem: Problem,
+    pub(crate) status: Status,
+    pub(crate) cost: Option<Cost>,
+    pub(crate) lower_bound: Option<Cost>,
+    pub(crate) allocation: Option<Allocation>,
+    pub(crate) engine: Option<String>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Solution {
+    /// Whether the allocation is optimal, or that there is none.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The allocation's cost.
+    pub fn cost(&self) -> Option<Cost> {
+        self.cost
+    }
+
+    /// No allocation costs less than this. `None` if the instance is infeasible, or no bound is claimed.
+    pub fn lower_bound(&self) -> Option<Cost> {
+        self.lower_bound
+    }
+
+    /// The share of the cost that is not proved necessary, from 0 to 1.
+    pub fn gap(&self) -> Option<f64> {
+        let (cost, bound) = (self.cost?.thousandths(), self.lower_bound?.thousandths());
+        Some(cost.saturating_sub(bound) as f64 / cost.max(1) as f64)
+    }
+
+    /// Remarks for people, such as why the search stopped early.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}

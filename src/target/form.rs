@@ -1,0 +1,86 @@
+//! Forms: one way to run an instruction or a move.
+
+use std::ops::Range;
+
+use super::{Place, RegisterSet};
+
+#[derive(Clone, Debug)]
+pub struct Operand {
+    pub name: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Form {
+    pub name: Option<String>,
+    pub cost: u64,
+    /// The defs, then the uses, then the temps.
+    pub operands: Vec<Operand>,
+    pub def_count: usize,
+    pub use_count: usize,
+    pub clobbers: RegisterSet,
+    /// A move that destroys its source.
+    pub clobbers_source: bool,
+    pub relations: Vec<Relation>,
+}
+
+impl Form {
+    pub fn defs(&self) -> Range<usize> {
+        0..self.def_count
+    }
+
+    pub fn uses(&self) -> Range<usize> {
+        self.def_count..self.def_count + self.use_count
+    }
+
+    pub fn temps(&self) -> Range<usize> {
+        self.uses().end..self.operands.len()
+    }
+
+    pub fn place(&self, operand: usize) -> &Place {
+        &self.operands[operand].place
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Relation {
+    pub text: String,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug)]
+pub enum Rule {
+    Compare(Side, Comparison, Side),
+    Consecutive(Vec<usize>),
+    Disjoint(Vec<usize>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+}
+
+/// `(operand + offset) % modulus`; without an operand, the integer `offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Side {
+    pub operand: Option<usize>,
+    pub offset: i64,
+    pub modulus: Option<i64>,
+}
+
+impl Side {
+    pub fn is_plain_operand(self) -> bool {
+        self.operand.is_some() && self.offset == 0 && self.modulus.is_none()
+    }
+}
+
+impl Rule {
+    pub fn operands(&self) -> Vec<usize> {
+        match self {
+            Self::Compare(left, _, right) => left.operand.into_iter().chain(right.operand).collect(),
+            Self::Consecutive(operands) | Self::Disjoint(operands) => operands.clone(),
+        }
+    }
+}
