@@ -25,10 +25,19 @@ pub struct Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// An instruction in its own position.
-    Run { inst: Inst, form: usize },
-    Remat { inst: Inst, form: usize },
+    Run {
+        inst: Inst,
+        form: usize,
+    },
+    Remat {
+        inst: Inst,
+        form: usize,
+    },
     /// A copy or a swap. A copy may say which value it means to carry.
-    Move { id: MoveId, value: Option<Value> },
+    Move {
+        id: MoveId,
+        value: Option<Value>,
+    },
 }
 
 impl Action {

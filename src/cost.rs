@@ -139,3 +139,12 @@ impl Breakdown {
         ]
     }
 }
+
+/// One indented line for each part.
+impl fmt::Display for Breakdown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = self.parts().iter().map(|(_, cost)| cost.to_string().len()).max().unwrap_or(0);
+        let label = |key: &str| key.replace("cross_", "cross-").replace('_', " ");
+        f.write_str(&self.parts().map(|(key, cost)| format!("  {:20}{cost:>width$}", label(key))).join("\n"))
+    }
+}

@@ -1,6 +1,7 @@
 //! An answer to a problem: the allocation, and what is claimed about it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::allocation::Allocation;
 use crate::cost::Cost;
@@ -58,7 +59,7 @@ pub struct Solution {
     pub(crate) status: Status,
     pub(crate) cost: Option<Cost>,
     pub(crate) lower_bound: Option<Cost>,
-    pub(crate) allocation: Option<Allocation>,
+    pub(crate) allocation: Option<Arc<Allocation>>,
     pub(crate) engine: Option<String>,
     pub(crate) notes: Vec<String>,
 }

@@ -6,7 +6,8 @@ use super::{Fault, FaultKind};
 use crate::target::{Comparison, Form, Location, Rule, Side, Target};
 
 pub fn check(target: &Target, form: &Form, at: &[Location]) -> Result<(), Fault> {
-    let describe = |operand: usize| format!("`{}` in {}", form.operands[operand].name, target.location_name(at[operand]));
+    let describe =
+        |operand: usize| format!("`{}` in {}", form.operands[operand].name, target.location_name(at[operand]));
     if let Some(operand) = (0..at.len()).find(|&operand| !form.place(operand).contains(at[operand])) {
         let message = format!("operand {} is outside its place, or on a reserved register", describe(operand));
         return Err(Fault::new(FaultKind::Place, message));
@@ -42,9 +43,9 @@ fn is_true(rule: &Rule, at: &[Location]) -> bool {
                 Comparison::Less => left < right,
             }
         }
-        Rule::Consecutive(operands) => {
-            operands.windows(2).all(|pair| at[pair[0]].file == at[pair[1]].file && at[pair[0]].end() == at[pair[1]].start)
-        }
+        Rule::Consecutive(operands) => operands
+            .windows(2)
+            .all(|pair| at[pair[0]].file == at[pair[1]].file && at[pair[0]].end() == at[pair[1]].start),
         Rule::Disjoint(operands) => {
             let sorted = operands.iter().map(|&operand| at[operand]).sorted().collect_vec();
             sorted.windows(2).all(|pair| !pair[0].overlaps(pair[1]))

@@ -217,7 +217,10 @@ impl Replay<'_> {
         match data.ty.map(|ty| &self.target.types[ty]) {
             Some(ty) if !ty.place.contains(location) => {
                 let location = self.target.location_name(location);
-                Err(Fault::new(FaultKind::Type, format!("`{}` of type `{}` cannot be in {location}", data.name, ty.name)))
+                Err(Fault::new(
+                    FaultKind::Type,
+                    format!("`{}` of type `{}` cannot be in {location}", data.name, ty.name),
+                ))
             }
             _ => Ok(()),
         }

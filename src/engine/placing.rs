@@ -175,6 +175,9 @@ impl<P: Prices> Search<'_, P> {
             taken => !is_swap || taken.is_none_or(|taken| taken.width == location.width),
         };
         self.order[..depth].iter().all(coexists)
-            && self.recipe.pairs_of(operand).all(|pair| at(pair.a).zip(at(pair.b)).is_none_or(|(a, b)| pair.test.holds(a, b)))
+            && self
+                .recipe
+                .pairs_of(operand)
+                .all(|pair| at(pair.a).zip(at(pair.b)).is_none_or(|(a, b)| pair.test.holds(a, b)))
     }
 }

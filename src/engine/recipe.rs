@@ -70,7 +70,8 @@ impl Recipe {
         let mut pairs_by_operand = vec![Vec::new(); form.operands.len()];
         for (a, b, test) in original.relations.iter().flat_map(|relation| tests(&relation.rule)) {
             if a == b {
-                form.operands[a].place = form.place(a).filter(|file| target.is_unlimited(file), |at| test.holds(at, at));
+                form.operands[a].place =
+                    form.place(a).filter(|file| target.is_unlimited(file), |at| test.holds(at, at));
                 continue;
             }
             let offset = match test {

@@ -1,5 +1,7 @@
 //! The best that is known so far. Every allocation and every bound of every engine comes through here.
 
+use std::sync::Arc;
+
 use super::Task;
 use super::tidy::tidy;
 use crate::allocation::Allocation;
@@ -12,7 +14,7 @@ pub type Observer<'a> = &'a mut dyn FnMut(&Knowledge);
 #[derive(Default)]
 pub struct Knowledge {
     /// Accepted by the checker, at this cost.
-    pub best: Option<(Cost, Allocation)>,
+    pub best: Option<(Cost, Arc<Allocation>)>,
     pub lower_bound: Cost,
     pub is_infeasible: bool,
     /// Faults of the engines themselves. A sound program leaves this empty.
@@ -59,7 +61,7 @@ impl<'a> Standing<'a> {
             Ok(breakdown) => {
                 let cost = breakdown.total();
                 if self.known.cost().is_none_or(|best| cost < best) {
-                    self.known.best = Some((cost, allocation));
+                    self.known.best = Some((cost, Arc::new(allocation)));
                     self.publish();
                 }
                 Some(cost)
@@ -90,7 +92,8 @@ impl<'a> Standing<'a> {
         if let Some(cost) = known.cost()
             && (known.is_infeasible || cost < known.lower_bound)
         {
-            let claim = if known.is_infeasible { "infeasibility".into() } else { format!("a bound of {}", known.lower_bound) };
+            let claim =
+                if known.is_infeasible { "infeasibility".into() } else { format!("a bound of {}", known.lower_bound) };
             known.faults.push(format!("an allocation of cost {cost} refuted {claim}, which was withdrawn"));
             (known.lower_bound, known.is_infeasible, self.is_refuted) = (Cost::ZERO, false, true);
         }

@@ -30,7 +30,8 @@ pub fn tidy(task: &Task, allocation: &mut Allocation) {
             needed.extend(on_edge);
         }
         tidied.blocks[block] = useful_steps(task, &allocation.blocks[block], &mut needed);
-        tidied.entries[block] = allocation.entries[block].iter().copied().filter(|held| needed.contains(&held.0)).collect();
+        tidied.entries[block] =
+            allocation.entries[block].iter().copied().filter(|held| needed.contains(&held.0)).collect();
         if needed != at_entry[block] {
             at_entry[block] = needed;
             pending.extend(program.blocks[block].incoming.iter().map(|&edge| rank[program.edges[edge].from]));

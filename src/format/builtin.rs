@@ -21,7 +21,15 @@ macro_rules! models {
 impl BuiltinTarget {
     /// Every built-in target.
     pub fn all() -> &'static [Self] {
-        models!["address-data", "arm32", "array-4096", "int-float", "offset-no-stack", "shared-scalar-vector", "vector-predicate"]
+        models![
+            "address-data",
+            "arm32",
+            "array-4096",
+            "int-float",
+            "offset-no-stack",
+            "shared-scalar-vector",
+            "vector-predicate"
+        ]
     }
 
     /// The target of that name, in any letter case.

@@ -40,7 +40,9 @@ impl FormReader<'_> {
         let mut operands = Vec::new();
         for (name, place) in defs.into_iter().chain(uses).chain(declarations(fields, "temps")?) {
             if operands.len() == limits::OPERANDS {
-                return Err(name.complain("the form has too many operands", format!("the limit is {}", limits::OPERANDS)));
+                return Err(
+                    name.complain("the form has too many operands", format!("the limit is {}", limits::OPERANDS))
+                );
             }
             operand_names.define(check_name(name, RELATION_SYNTAX)?, name, operands.len())?;
             operands.push(Operand { name: name.text.into(), place: self.place(place)? });
@@ -70,7 +72,8 @@ impl FormReader<'_> {
             Rule::Consecutive(_) => true,
             Rule::Disjoint(_) => false,
         };
-        let may_be_slot = |operand: &&Operand| operand.place.shapes().iter().any(|s| self.files[s.file].count.is_none());
+        let may_be_slot =
+            |operand: &&Operand| operand.place.shapes().iter().any(|s| self.files[s.file].count.is_none());
         match rule.operands().into_iter().map(|operand| &operands[operand]).find(may_be_slot) {
             Some(operand) if uses_numbers => Err(text.complain(
                 format!("`{}` may be in an unlimited file, whose registers have no fixed numbers", operand.name),

@@ -86,7 +86,9 @@ impl<'a> Json<'a> {
         let scaled = self.0.as_number_lit().and_then(|literal| scale(literal.value, 0));
         match scaled.filter(|scaled| scaled.is_exact && scaled.value >= least) {
             None => Err(self.mismatch(&format!("an integer of at least {least}"), "2, without quotes")),
-            Some(scaled) if scaled.value > most => Err(self.complain("number too large", format!("the limit is {most}"))),
+            Some(scaled) if scaled.value > most => {
+                Err(self.complain("number too large", format!("the limit is {most}")))
+            }
             Some(scaled) => Ok(scaled.value),
         }
     }

@@ -92,7 +92,10 @@ fn read_edges<'a>(
         let params = &source[to].params;
         if args.len() != params.len() {
             let message = format!("`{name}` has {} parameters, but the edge passes {}", params.len(), args.len());
-            return Err(fields.get("args").unwrap_or(json).complain(message, "give one of `args` for each of `params`"));
+            return Err(fields
+                .get("args")
+                .unwrap_or(json)
+                .complain(message, "give one of `args` for each of `params`"));
         }
         let freq = fields.optional("freq", Json::frequency)?.unwrap_or(freq.shared_by(list.len()));
         Ok(SourceEdge { to, args, freq, allows_moves: fields.flag("moves", true)? })
@@ -128,7 +131,8 @@ fn read_line<'a>(text: Text<'a>, target: &NamedTarget) -> Parsed<SourceLine<'a>>
     let form = op.map(|op| &target.target.ops[op].forms[0]);
     let (def_count, use_count) = form.map_or((1, 1), |form| (form.def_count, form.use_count));
     if (defs.len(), uses.len()) != (def_count, use_count) {
-        let message = format!("`{name}` takes {def_count} defs and {use_count} uses, not {} and {}", defs.len(), uses.len());
+        let message =
+            format!("`{name}` takes {def_count} defs and {use_count} uses, not {} and {}", defs.len(), uses.len());
         return Err(text.complain(message, "write `defs = op uses`, with `_` for a def or use that does not matter"));
     }
     if op.is_none() && defs[0].1.is_some() {

@@ -16,9 +16,8 @@ use crate::program::{Block, Inst, Origin, Value};
 use crate::solution::{Problem, Solution, Status};
 use crate::target::{Location, MoveId};
 
-const KEYS: [&str; 11] = [
-    "format", "instance", "problem", "status", "cost", "lower_bound", "gap", "engine", "breakdown", "notes", "blocks",
-];
+const KEYS: [&str; 11] =
+    ["format", "instance", "problem", "status", "cost", "lower_bound", "gap", "engine", "breakdown", "notes", "blocks"];
 
 impl Solution {
     /// Reads a solution file for `instance`.
@@ -68,7 +67,7 @@ impl<'a> Reader<'a> {
             status: fields.optional("status", status)?.unwrap_or(Status::Feasible),
             cost: given("cost").map(Json::cost).transpose()?,
             lower_bound: given("lower_bound").map(Json::cost).transpose()?,
-            allocation: given("blocks").map(|json| self.allocation(json)).transpose()?,
+            allocation: given("blocks").map(|json| self.allocation(json)).transpose()?.map(std::sync::Arc::new),
             engine: given("engine").map(Json::text).transpose()?.map(|name| name.text.into()),
             notes: fields.texts("notes")?.iter().map(|note| note.text.into()).collect(),
         })
@@ -113,7 +112,8 @@ impl<'a> Reader<'a> {
     }
 
     fn step(&self, json: Json, block: Block) -> Parsed<Step> {
-        let fields = json.fields(&["instruction", "remat", "move", "form", "values", "sources", "destinations", "temps"])?;
+        let fields =
+            json.fields(&["instruction", "remat", "move", "form", "values", "sources", "destinations", "temps"])?;
         let action = self.action(json, &fields, block)?;
         let form = action.form(&self.instance.target, &self.instance.program);
         let is_swap = matches!(action, Action::Move { id, .. } if self.instance.target.moves[id].is_swap);

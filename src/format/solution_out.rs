@@ -71,9 +71,9 @@ fn block_tree(instance: &Instance, allocation: &Allocation, block: Block) -> Tre
         .map(|&(location, value)| (target.location_name(location), json!(program.values[value].name)))
         .collect();
     let data = &program.blocks[block];
-    let edges = data.outgoing.iter().map(|&edge| {
-        json!({ "to": program.blocks[program.edges[edge].to].label, "steps": steps(&allocation.edges[edge]) })
-    });
+    let edges = data.outgoing.iter().map(
+        |&edge| json!({ "to": program.blocks[program.edges[edge].to].label, "steps": steps(&allocation.edges[edge]) }),
+    );
     json!({ "name": data.label, "entry": entry, "steps": steps(&allocation.blocks[block]), "edges": edges.collect_vec() })
 }
 

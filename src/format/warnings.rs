@@ -41,10 +41,14 @@ fn narrowed_values(source: &SourceProgram, target: &Target) -> impl Iterator<Ite
     let untyped = defs.filter(|(_, _, (def, ty))| ty.is_none() && def.name != UNDEFINED);
     untyped.unique_by(|&(op, position, _)| (op, position)).filter_map(move |(op, position, (def, _))| {
         let mut shapes = target.ops[op].forms.iter().flat_map(|form| form.place(position).shapes());
-        let (file, bits) = shapes.find_map(|shape| *narrower.entry(shape).or_insert_with(|| narrowest(target, shape)))?;
+        let (file, bits) =
+            shapes.find_map(|shape| *narrower.entry(shape).or_insert_with(|| narrowest(target, shape)))?;
         Some(Complaint::new(
             def.span.clone(),
-            format!("`{}` has no type, and may be moved to {bits} bits of `{file}`, fewer than it is defined in", def.name),
+            format!(
+                "`{}` has no type, and may be moved to {bits} bits of `{file}`, fewer than it is defined in",
+                def.name
+            ),
             "give it a type whose place leaves that out",
         ))
     })

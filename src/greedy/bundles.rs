@@ -40,7 +40,8 @@ pub fn coalesce(task: &Task, ranges: &Ranges) -> Vec<Bundle> {
         bundles.push(if ranges.live[value].is_empty() { Bundle::default() } else { Bundle::of(value) });
     }
 
-    let registers = |(value, offset): (Value, i64)| (offset..offset + i64::from(widths[value])).map(move |r| (value, r));
+    let registers =
+        |(value, offset): (Value, i64)| (offset..offset + i64::from(widths[value])).map(move |r| (value, r));
     for Affinity { values, offset, .. } in affinities(task, ranges) {
         let [(a, offset_a), (b, offset_b)] = values.map(|value| membership[value.index()]);
         let (mut into, mut from, mut shift) = (a, b, offset_a + offset - offset_b);

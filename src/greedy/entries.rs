@@ -78,7 +78,11 @@ impl EntryPlanner<'_, '_> {
         let vote = |arrival: &(Edge, &State)| {
             let freq = task.program.edges[arrival.0].freq.as_f64() + 1e-6;
             let is_undefined = task.program.before_binding(arrival.0, value).is_none();
-            if is_undefined || self.copies_on(arrival, value).iter().any(|&at| !task.is_slot(at)) { freq } else { -freq }
+            if is_undefined || self.copies_on(arrival, value).iter().any(|&at| !task.is_slot(at)) {
+                freq
+            } else {
+                -freq
+            }
         };
         self.arrivals.iter().map(vote).sum::<f64>() >= 0.0
     }
@@ -93,7 +97,9 @@ impl EntryPlanner<'_, '_> {
             crossings > self.outlook.freq.as_f64() / 2.0 && !self.is_used_soon(value)
         };
         match homes.home[value] {
-            Some(home) if is_wanted && !is_driven_out(home) && self.is_reachable(value, home) => self.claim(home, value),
+            Some(home) if is_wanted && !is_driven_out(home) && self.is_reachable(value, home) => {
+                self.claim(home, value)
+            }
             _ => false,
         }
     }
@@ -103,7 +109,8 @@ impl EntryPlanner<'_, '_> {
         let task = self.outlook.task;
         self.arrivals.iter().all(|&(edge, state)| {
             task.program.before_binding(edge, value).is_none_or(|supplied| {
-                let route = |from| self.shuffler.cheapest.moving(supplied, task.zones.of(from)?, task.zones.of(location)?);
+                let route =
+                    |from| self.shuffler.cheapest.moving(supplied, task.zones.of(from)?, task.zones.of(location)?);
                 let leads_there = |&copy: &Location| copy == location || route(copy).is_some();
                 task.is_constant(supplied) || state.copies(supplied).iter().any(leads_there)
             })
@@ -118,7 +125,8 @@ impl EntryPlanner<'_, '_> {
         if is_merge {
             let is_disturbed = |at: Location| {
                 self.loop_end().is_some_and(|end| {
-                    homes.is_taken(at, &(position..end)) || homes.hazards.crossings(at, std::iter::once(position..end)) > 0.0
+                    homes.is_taken(at, &(position..end))
+                        || homes.hazards.crossings(at, std::iter::once(position..end)) > 0.0
                 })
             };
             let is_common = |at| self.arrivals.iter().all(|arrival| self.copies_on(arrival, value).contains(&at));
@@ -151,7 +159,10 @@ impl EntryPlanner<'_, '_> {
             return true;
         }
         let Some(own_zone) = homes.zone[value].or(task.zones.all.keys().next()) else { return false };
-        if is_param && !is_merge && homes.home[value].is_some_and(|h| self.is_reachable(value, h) && self.claim(h, value)) {
+        if is_param
+            && !is_merge
+            && homes.home[value].is_some_and(|h| self.is_reachable(value, h) && self.claim(h, value))
+        {
             return true;
         }
         let slots = self.copies_on(&self.arrivals[0], value).into_iter().filter(|&at| task.is_slot(at));

@@ -129,7 +129,10 @@ impl<'a> Homes<'a> {
         let mut to_beat = in_memory.min(self.remat_everywhere(bundle, least));
         let mut best = None;
         for &(floor, zone) in zones.iter().filter(|&&(_, zone)| !is_memory(zone)) {
-            if floor <= to_beat && let Some((price, base)) = self.best_base(bundle, zone, floor) && price <= to_beat {
+            if floor <= to_beat
+                && let Some((price, base)) = self.best_base(bundle, zone, floor)
+                && price <= to_beat
+            {
                 (to_beat, best) = (price * (1.0 - 1e-9) - 1e-12, Some(base));
             }
         }
@@ -172,10 +175,12 @@ impl<'a> Homes<'a> {
             };
             let Some(homes) = bundle.members.iter().map(home).collect::<Option<Vec<_>>>() else { continue };
             let registers = homes.iter().flat_map(|&(_, home, _)| home.registers());
-            let unpaid = registers.filter(|r| self.task.target.save_cost(*r) > 0 && !self.taken.contains_key(r)).unique();
+            let unpaid =
+                registers.filter(|r| self.task.target.save_cost(*r) > 0 && !self.taken.contains_key(r)).unique();
             let saves: f64 = unpaid.map(|register| self.task.save_price(register).thousandths() as f64 / 1000.0).sum();
             let own = homes.iter().zip(&trips).map(|(&(value, home, zone), (out, back))| {
-                self.operand_price(value, zone, Some(home)) + self.hazards.crossings_of(self.ranges, value, home) * (out + back)
+                self.operand_price(value, zone, Some(home))
+                    + self.hazards.crossings_of(self.ranges, value, home) * (out + back)
             });
             // A register that is saved once serves later bundles for nothing.
             let price = own.sum::<f64>() + saves * 0.75;

@@ -97,7 +97,8 @@ impl OperandPrices<'_> {
         let origin = task.pure_origin(value).filter(|_| task.is_constant(value));
         let remats = origin.into_iter().flat_map(|inst| {
             task.forms(inst).flat_map(move |(form, recipe)| {
-                let onward = task.operand_zones(inst, form, 0).filter_map(move |from| routes.between(value, from, zone));
+                let onward =
+                    task.operand_zones(inst, form, 0).filter_map(move |from| routes.between(value, from, zone));
                 onward.map(|route| route.cost.saturating_add(recipe.cost))
             })
         });

@@ -59,7 +59,13 @@ impl<'a> Scan<'a> {
     fn block(&mut self, block: Block, budget: &Budget) -> Option<()> {
         let data = &self.task.program.blocks[block];
         if self.entries[block].is_none() {
-            self.plan_entry(block, None, self.ranges.liveness.live_in(block), &State::default(), &RegisterSet::default())?;
+            self.plan_entry(
+                block,
+                None,
+                self.ranges.liveness.live_in(block),
+                &State::default(),
+                &RegisterSet::default(),
+            )?;
         }
         let mut state = self.entries[block].clone()?;
         self.allocation.entries[block] = state.contents();
@@ -167,7 +173,8 @@ impl<'a> Scan<'a> {
         };
         let outlook = self.outlook(block, self.ranges.extent[block].0);
         let (shuffler, entry) = (&mut self.shuffler, State::default());
-        self.entries[block] = Some(EntryPlanner { outlook, shuffler, arrivals: &arrivals, is_allowed: &is_allowed, entry }.plan(values)?);
+        self.entries[block] =
+            Some(EntryPlanner { outlook, shuffler, arrivals: &arrivals, is_allowed: &is_allowed, entry }.plan(values)?);
         Some(())
     }
 

@@ -16,7 +16,11 @@ pub enum SsaError<'a> {
     /// A read of a name that some path leaves unassigned.
     Unassigned(Mention<'a>),
     /// A parameter whose arguments have two types.
-    MixedTypes { param: String, span: Range<usize>, types: [Option<TypeId>; 2] },
+    MixedTypes {
+        param: String,
+        span: Range<usize>,
+        types: [Option<TypeId>; 2],
+    },
 }
 
 pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {

@@ -132,7 +132,8 @@ impl Shape {
     fn without(&self, registers: &RegisterSet) -> Self {
         let mut starts = Vec::new();
         for range in &self.starts {
-            let span = Location { file: self.file, start: range.start, width: range.end - range.start + self.width - 1 };
+            let span =
+                Location { file: self.file, start: range.start, width: range.end - range.start + self.width - 1 };
             let mut next = range.start;
             for run in registers.runs_in(span) {
                 starts.push(next..(run.start + 1).saturating_sub(self.width));

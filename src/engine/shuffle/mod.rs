@@ -76,7 +76,13 @@ impl<'a> Shuffler<'a> {
     }
 
     /// Adds to `steps`, and applies to `state`, code that reaches the goal. `None` proves nothing.
-    pub fn shuffle(&mut self, state: &mut State, goal: &Goal, foresight: &dyn Foresight, steps: &mut Vec<Step>) -> Option<()> {
+    pub fn shuffle(
+        &mut self,
+        state: &mut State,
+        goal: &Goal,
+        foresight: &dyn Foresight,
+        steps: &mut Vec<Step>,
+    ) -> Option<()> {
         let mut gap = Gap {
             task: self.task,
             shuffler: self,

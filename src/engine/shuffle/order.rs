@@ -88,14 +88,17 @@ impl Gap<'_, '_> {
             let length = self.cycle_length(location, value) as f64;
             let by_moves = self.best_route(value, location, |_| true).map_or(f64::INFINITY, |route| route.cost as f64);
             let sources = self.state.copies(value).iter().filter(|&&source| {
-                source.width == location.width && !self.wanted.holds(source, value) && self.task.admits(Some(displaced), source)
+                source.width == location.width
+                    && !self.wanted.holds(source, value)
+                    && self.task.admits(Some(displaced), source)
             });
             let swaps = self.task.target.moves.iter().filter(|(_, mv)| mv.is_swap);
             for (&source, (id, swap)) in sources.cartesian_product(swaps.collect_vec()) {
                 let place = swap.form.place(Move::DST);
                 let is_worth_it = swap.form.cost as f64 * (length - 1.0) <= by_moves * length + extra;
                 if place.contains(location) && place.contains(source) && is_worth_it {
-                    let step = Step { action: Action::Move { id, value: None }, operands: [location, source][..].into() };
+                    let step =
+                        Step { action: Action::Move { id, value: None }, operands: [location, source][..].into() };
                     options.push((swap.form.cost, step));
                 }
             }

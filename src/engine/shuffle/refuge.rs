@@ -130,7 +130,10 @@ impl Gap<'_, '_> {
         shelter.location.unwrap_or_else(|| {
             let (state, wanted, doomed, locked) = (&*self.state, &self.wanted, self.goal.doomed, &self.locked);
             let is_usable = |slot: Location| {
-                state.is_free(slot) && wanted.is_free(slot) && !doomed.overlaps(slot) && !locked.iter().any(|l| l.overlaps(slot))
+                state.is_free(slot)
+                    && wanted.is_free(slot)
+                    && !doomed.overlaps(slot)
+                    && !locked.iter().any(|l| l.overlaps(slot))
             };
             self.shuffler.slot_for(self.foresight.slot_representative(value), shelter.zone, is_usable)
         })

@@ -57,7 +57,12 @@ impl Gap<'_, '_> {
                 let is_swap = self.task.target.moves[way.mv].is_swap;
                 let action = Action::Move { id: way.mv, value: Some(value).filter(|_| !is_swap) };
                 let mut offer = |landing, rest| {
-                    hops.push(Hop { total: self.routes().of_way(way).then(rest), action, source: Some(source), landing });
+                    hops.push(Hop {
+                        total: self.routes().of_way(way).then(rest),
+                        action,
+                        source: Some(source),
+                        landing,
+                    });
                 };
                 if way.to == destination {
                     offer(Landing::Exactly(to), Route::default());
@@ -97,7 +102,11 @@ impl Gap<'_, '_> {
         if lost.iter().any(|&location| self.is_locked(location)) {
             return false;
         }
-        step.operands.iter().for_each(|&location| if self.task.is_slot(location) { self.shuffler.note_written(location) });
+        step.operands.iter().for_each(|&location| {
+            if self.task.is_slot(location) {
+                self.shuffler.note_written(location)
+            }
+        });
 
         let waiting = self.locked.len();
         self.locked.extend(step.operands.iter().chain(&lost));

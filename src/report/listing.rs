@@ -1,0 +1,127 @@
+//! The listing for people: annotated assembly, then the verdict and the cost by kind.
+
+use itertools::Itertools;
+
+use crate::allocation::{Action, Allocation, Step};
+use crate::cost::{Breakdown, Cost, Frequency, MoveKind};
+use crate::instance::Instance;
+use crate::program::{Block, Edge};
+use crate::solution::{Solution, Status};
+use crate::target::{Form, Location, Move};
+
+/// Where comments start, unless the code is longer.
+const CODE_COLUMNS: usize = 40;
+
+pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdown>) -> String {
+    let mut listing = Listing { instance, lines: Vec::new() };
+    listing.lines.extend(instance.name.as_ref().map(|name| format!("; {name}")));
+    if !solution.problem.reserved.is_empty() {
+        let runs = solution.problem.reserved.runs().iter();
+        listing.lines.push(format!("; reserved: {}", runs.map(|&run| instance.target.range_name(run)).join(", ")));
+    }
+    if let Some(allocation) = &solution.allocation {
+        instance.program.blocks.keys().for_each(|block| listing.block(allocation, block));
+        listing.lines.push(String::new());
+    }
+    listing.lines.push(verdict(solution));
+    listing.lines.extend(breakdown.map(|breakdown| breakdown.to_string()));
+    listing.lines.extend(solution.notes.iter().map(|note| format!("note: {note}")));
+    // Names are the user's text, and must not steer a terminal.
+    listing.lines.join("\n").replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+fn verdict(solution: &Solution) -> String {
+    let [cost, bound] = [solution.cost, solution.lower_bound].map(Option::unwrap_or_default);
+    match solution.status {
+        Status::Optimal => format!("optimal: cost {cost}"),
+        Status::Feasible => {
+            format!("feasible: cost {cost}, lower bound {bound}, gap {:.2}%", 100.0 * solution.gap().unwrap_or(1.0))
+        }
+        Status::Infeasible => "infeasible: it is proved that there is no allocation".into(),
+        Status::Unknown => format!("unknown: no allocation was found, and none was ruled out; lower bound {bound}"),
+    }
+}
+
+struct Listing<'a> {
+    instance: &'a Instance,
+    lines: Vec<String>,
+}
+
+impl Listing<'_> {
+    fn block(&mut self, allocation: &Allocation, block: Block) {
+        let Instance { target, program, .. } = self.instance;
+        let data = &program.blocks[block];
+        let held = allocation.entries[block].iter().sorted();
+        let held = held.map(|&(at, value)| format!("; {} in {}", program.values[value].name, target.location_name(at)));
+        self.line(format!("{}:", data.label), format!("freq {}{}", data.freq, held.format("")));
+        for step in &allocation.blocks[block] {
+            self.step(step, data.freq, "");
+        }
+        for &edge in &data.outgoing {
+            self.edge(allocation, edge);
+        }
+    }
+
+    fn edge(&mut self, allocation: &Allocation, edge: Edge) {
+        let program = &self.instance.program;
+        let data = &program.edges[edge];
+        self.line(format!("    -> {}", program.blocks[data.to].label), format!("freq {}", data.freq));
+        for step in &allocation.edges[edge] {
+            self.step(step, data.freq, "    ");
+        }
+    }
+
+    fn step(&mut self, step: &Step, freq: Frequency, indent: &str) {
+        let Instance { target, program, .. } = self.instance;
+        let form = step.action.form(target, program);
+        let (mark, mnemonic, mut remarks) = match step.action {
+            Action::Run { inst, .. } | Action::Remat { inst, .. } => {
+                let data = &program.insts[inst];
+                let (mark, prefix) =
+                    if matches!(step.action, Action::Run { .. }) { (' ', "") } else { ('+', "remat ") };
+                let name = target.ops[data.op].name.as_str();
+                let mnemonic = [name].into_iter().chain(form.name.as_deref()).dedup().join(".");
+                (mark, mnemonic, vec![format!("{prefix}{}", data.text)])
+            }
+            Action::Move { id, value } => {
+                let kind = match target.move_kind(step.operands[Move::SRC], step.operands[Move::DST]) {
+                    _ if target.moves[id].is_swap => "swap",
+                    MoveKind::Copy => "copy",
+                    MoveKind::CrossBank => "cross-bank move",
+                    MoveKind::Spill => "spill",
+                    MoveKind::Reload => "reload",
+                };
+                let of = value.map(|value| format!(" of {}", program.values[value].name));
+                ('+', target.moves[id].name.clone(), vec![format!("{kind}{}", of.unwrap_or_default())])
+            }
+        };
+        let (defs, uses) = (self.names(&step.operands[form.defs()]), self.names(&step.operands[form.uses()]));
+        if !form.temps().is_empty() {
+            remarks.push(format!("temps {}", self.names(&step.operands[form.temps()])));
+        }
+        remarks
+            .extend(Some(freq.times(form.cost)).filter(|&cost| cost > Cost::ZERO).map(|cost| format!("cost {cost}")));
+        let equals = if defs.is_empty() { "" } else { " = " };
+        self.line(format!("{indent}  {mark} {defs}{equals}{mnemonic} {uses}"), remarks.join("; "));
+
+        if let Action::Move { id, .. } = step.action {
+            for line in &target.moves[id].expansion {
+                self.lines.push(format!("{indent}  +     {}", self.expand(line, form, &step.operands)));
+            }
+        }
+    }
+
+    fn expand(&self, line: &str, form: &Form, at: &[Location]) -> String {
+        form.operands.iter().zip(at).fold(line.into(), |line, (operand, &location)| {
+            line.replace(&format!("{{{}}}", operand.name), &self.instance.target.location_name(location))
+        })
+    }
+
+    fn names(&self, locations: &[Location]) -> String {
+        locations.iter().map(|&location| self.instance.target.location_name(location)).join(", ")
+    }
+
+    fn line(&mut self, code: String, comment: String) {
+        self.lines.push(format!("{:CODE_COLUMNS$} ; {comment}", code.trim_end()));
+    }
+}

@@ -1,0 +1,70 @@
+use itertools::Itertools;
+
+use super::*;
+
+fn random_formula(random: &mut fastrand::Rng) -> Formula {
+    let mut formula = Formula::default();
+    let scale: u128 = [1, 1, 1000, 1 << 40, 1 << 53][random.usize(..5)];
+    let vars = (0..random.usize(1..10)).map(|_| formula.count(if random.u8(..6) == 0 { 3 } else { 1 })).collect_vec();
+    for &var in &vars {
+        formula.charge(var, scale * random.u128(..6) + random.u128(..3));
+    }
+    formula.charge(1, random.u128(..3));
+    for _ in 0..random.usize(..8) {
+        let widest = [1, 1, 4][random.usize(..3)];
+        let mut side = |terms| {
+            Sum::of(
+                (0..terms).map(|_| Sum::from(vars[random.usize(..vars.len())]) * random.i32(1..=widest)).collect_vec(),
+            )
+        };
+        let (lesser, greater) = (side(vars.len() / 2), side(vars.len().div_ceil(2)));
+        match random.u8(..4) {
+            0 => formula.at_most(Sum::of(vars.iter().copied().filter(|_| random.bool())), 1),
+            1 => formula.at_most(random.i64(1..4), greater),
+            _ => formula.at_most(lesser + random.i64(-2..3), greater),
+        }
+    }
+    formula
+}
+
+fn lightest_by_enumeration(formula: &Formula) -> Option<u128> {
+    let ranges = formula.variables().iter().map(|(var, variable)| (0..=variable.most).map(move |value| (var, value)));
+    let assignments = ranges.multi_cartesian_product().map(Assignment::from_iter);
+    assignments.filter(|assignment| formula.accepts(assignment)).map(|assignment| formula.weigh(&assignment)).min()
+}
+
+#[test]
+fn every_optimiser_agrees_with_enumeration() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..1500 {
+        let formula = random_formula(&mut random);
+        let lightest = lightest_by_enumeration(&formula);
+        let ceiling = lightest.filter(|_| random.bool()).map_or(u128::MAX, |weight| weight + random.u128(..3));
+        for optimiser in [Optimiser::Ilp, Optimiser::Sat(SatSolver::Cadical), Optimiser::Sat(SatSolver::Varisat)] {
+            let mut on_bound =
+                |bound| assert!(lightest.is_none_or(|weight| bound <= weight), "{optimiser:?} {formula:?}");
+            let mut query = Query { budget: &Budget::default(), seed: 0, ceiling, on_bound: &mut on_bound };
+            let found = optimiser.minimise(&formula, &mut query).unwrap();
+            assert!(found.as_ref().is_none_or(|assignment| formula.accepts(assignment)), "{optimiser:?} {formula:?}");
+            let weight = found.map(|assignment| formula.weigh(&assignment));
+            assert_eq!(weight, lightest.filter(|&weight| weight < ceiling), "{optimiser:?} {formula:?}");
+        }
+    }
+}
+
+#[test]
+fn a_spent_budget_stops_every_optimiser() {
+    let mut formula = Formula::default();
+    let pigeons = (0..15).map(|_| (0..14).map(|_| formula.flag()).collect_vec()).collect_vec();
+    for holes in &pigeons {
+        formula.at_most(1, Sum::of(holes.iter().copied()));
+    }
+    for ([a, b], hole) in pigeons.iter().array_combinations().cartesian_product(0..14) {
+        formula.at_most(Sum::from(a[hole]) + b[hole], 1);
+    }
+    for optimiser in [Optimiser::Ilp, Optimiser::Sat(SatSolver::Cadical), Optimiser::Sat(SatSolver::Varisat)] {
+        let budget = Budget::default().with_work_limit(300);
+        let mut query = Query { budget: &budget, seed: 0, ceiling: u128::MAX, on_bound: &mut |_| {} };
+        assert!(optimiser.minimise(&formula, &mut query).is_err(), "{optimiser:?}");
+    }
+}
