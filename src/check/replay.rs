@@ -51,7 +51,7 @@ impl Replay<'_> {
             let position = Position { block, passed, freq: data.freq };
             self.step(&mut state, step, position).map_err(|fault| fault.at(self.site(&site, number, step)))?;
         }
-        data.outgoing.iter().try_for_each(|&edge| self.edge(edge, state.clone()))
+        data.outgoing.iter().enumerate().try_for_each(|(number, &edge)| self.edge(number, edge, state.clone()))
     }
 
     fn entry_state(&self, block: Block) -> Result<State, Fault> {
@@ -88,7 +88,11 @@ impl Replay<'_> {
                     None => return Err(out_of_order(inst, "is repeated or out of order")),
                 },
                 Some(_) if next > 0 && op(insts[next - 1]).terminator => {
-                    return Err(Fault::new(FaultKind::Insertion, "code is inserted after the terminator"));
+                    let terminator = self.instruction_name(insts[next - 1]);
+                    return Err(Fault::new(
+                        FaultKind::Insertion,
+                        format!("code is inserted after the terminator, {terminator}"),
+                    ));
                 }
                 Some(_) => continue,
             };
@@ -102,10 +106,10 @@ impl Replay<'_> {
         Ok(positions)
     }
 
-    fn edge(&mut self, edge: Edge, mut state: State) -> Result<(), Fault> {
+    fn edge(&mut self, number: usize, edge: Edge, mut state: State) -> Result<(), Fault> {
         let data = &self.program.edges[edge];
         let (from, to) = (&self.program.blocks[data.from], &self.program.blocks[data.to]);
-        let site = || format!("edge `{}` to `{}`", from.label, to.label);
+        let site = || format!("block `{}`, edge {number} to `{}`", from.label, to.label);
         let position = Position { block: data.from, passed: from.insts.len(), freq: data.freq };
         for (number, step) in self.allocation.edges[edge].iter().enumerate() {
             let result = if !data.allows_moves {

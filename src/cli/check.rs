@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use optimal_alloc::{Breakdown, Cost, Solution, check};
 use serde::Serialize;
 
-use super::{Exit, Refusal, STANDARD_INPUT, is_standard_input, print, read_instance};
+use super::{Exit, Refusal, STANDARD_INPUT, is_standard_stream, print, read_instance};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,11 +36,11 @@ struct Reason {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
-    if is_standard_input(&arguments.instance) && is_standard_input(&arguments.solution) {
+    if is_standard_stream(&arguments.instance) && is_standard_stream(&arguments.solution) {
         return Err(Refusal::new("the instance and the solution are both `-`", "give one of them as a file"));
     }
     let instance = read_instance(&arguments.instance)?;
-    let solution = if is_standard_input(&arguments.solution) {
+    let solution = if is_standard_stream(&arguments.solution) {
         Solution::from_reader(&instance, std::io::stdin(), STANDARD_INPUT)?
     } else {
         Solution::read(&instance, &arguments.solution)?

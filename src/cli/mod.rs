@@ -67,12 +67,12 @@ pub fn run() -> ExitCode {
 
 const STANDARD_INPUT: &str = "<stdin>";
 
-fn is_standard_input(path: &Path) -> bool {
+fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
 fn read_instance(path: &Path) -> Result<Instance, Refusal> {
-    let instance = if is_standard_input(path) {
+    let instance = if is_standard_stream(path) {
         Instance::from_reader(std::io::stdin(), STANDARD_INPUT)?
     } else {
         Instance::read(path)?

@@ -8,7 +8,7 @@ use std::time::Duration;
 use optimal_alloc::{Budget, Engine, Fault, Options, SatSolver, Status};
 use tempfile::NamedTempFile;
 
-use super::{Exit, Refusal, print, read_instance, watch};
+use super::{Exit, Refusal, is_standard_stream, print, read_instance, watch};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Print the solution as JSON, not as a listing
     #[arg(long)]
     json: bool,
-    /// Also write the solution to this file, as JSON
+    /// Also write the solution to this file, as JSON; `-` is the same as `--json`
     #[arg(short, long, value_name = "SOLUTION")]
     output: Option<PathBuf>,
 }
@@ -46,7 +46,9 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let budget = Budget::default().with_time_limit(arguments.time_limit);
     let instance = Arc::new(read_instance(&arguments.instance)?);
-    if let Some(path) = &arguments.output {
+    let file = arguments.output.as_deref().filter(|path| !is_standard_stream(path));
+    let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
+    if let Some(path) = file {
         check_writable(path, &arguments.instance)?;
     }
     let mut options = Options::default();
@@ -59,8 +61,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let rejected =
         |fault: Fault| Refusal::new(format!("the checker rejected the result: {fault}"), "please report this");
     let json = solution.to_json(&instance).map_err(rejected)?;
-    let stored = arguments.output.as_deref().map(|path| store(path, &json).map_err(|error| unwritable(path, &error)));
-    print(if arguments.json { json } else { solution.listing(&instance).map_err(rejected)? })?;
+    let stored = file.map(|path| store(path, &json).map_err(|error| unwritable(path, &error)));
+    print(if prints_json { json } else { solution.listing(&instance).map_err(rejected)? })?;
     stored.transpose()?;
     Ok(match solution.status() {
         Status::Optimal | Status::Feasible => Exit::Success,

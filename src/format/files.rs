@@ -47,8 +47,8 @@ pub fn read(target: &Fields) -> Parsed<(Files, RegisterNames, RegisterSet)> {
 fn read_file(name: Text, fields: &Fields) -> Parsed<File> {
     let count = fields.required("count")?;
     let count = match count.text() {
-        Ok(_) => count.keyword("count", &["unlimited"]).map(|_| None)?,
-        Err(_) => Some(count.integer(0, limits::REGISTERS_PER_FILE)? as u32),
+        Ok(word) if !word.text.starts_with(char::is_numeric) => count.keyword("count", &["unlimited"]).map(|_| None)?,
+        _ => Some(count.integer(0, limits::REGISTERS_PER_FILE)? as u32),
     };
     let register_names = fields.texts("names")?;
     if let Some(json) = fields.get("names")

@@ -2,6 +2,7 @@
 
 use jsonc_parser::ast::{self, ObjectPropName};
 use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use rustc_hash::FxHashSet;
 
@@ -24,11 +25,15 @@ const STRICT_JSON: ParseOptions = ParseOptions {
 };
 
 pub fn parse(text: &str) -> Parsed<ast::Value<'_>> {
-    let hint = "the file must be one JSON object; a remark goes in a `comment` key";
     let parsed = parse_to_ast(text, &CollectOptions::default(), &STRICT_JSON).map_err(|error| {
+        let hint = match error.kind() {
+            ParseErrorKind::CommentsNotAllowed => "a remark goes in a `comment` key",
+            ParseErrorKind::TrailingCommasNotAllowed => "remove this comma",
+            _ => "the file must be one JSON object, with plain double quotes, and commas between items",
+        };
         Complaint::new(error.range().start..error.range().end, format!("invalid JSON: {}", error.kind()), hint)
     })?;
-    parsed.value.ok_or_else(|| Complaint::new(0..0, "the file is empty", hint))
+    parsed.value.ok_or_else(|| Complaint::new(0..0, "the file is empty", "it must hold one JSON object"))
 }
 
 #[derive(Clone, Copy)]
@@ -146,7 +151,8 @@ impl<'a> Json<'a> {
 
     /// The value of one key of an object, whatever else it has.
     pub fn peek(self, key: &str) -> Option<Json<'a>> {
-        self.0.as_object()?.get(key).map(|property| Json(&property.value))
+        let mut properties = self.0.as_object()?.properties.iter();
+        properties.find(|property| property.name.as_str().trim() == key).map(|property| Json(&property.value))
     }
 }
 

@@ -27,8 +27,10 @@ impl<T> Names<T> {
             let message = format!("the {} name `{name}` is defined twice", self.kind);
             return Err(at.complain(message, "give one of them another name"));
         }
+        if let Some(folded) = self.folded.get_mut() {
+            folded.entry(name.to_lowercase()).or_default().push(self.entries.len());
+        }
         self.entries.push((name.to_string(), meaning));
-        self.folded.take();
         Ok(())
     }
 

@@ -31,8 +31,8 @@ impl RegisterNames {
     /// Alternatives joined by `|`. Reserved registers are not yet taken out.
     pub fn place(&self, files: &Files, text: Text) -> Parsed<Place> {
         let alternatives = text.split('|');
-        if alternatives.is_empty() {
-            return Err(text.complain("a place is missing", "name a class, a file, a register or a range"));
+        if let Some(blank) = alternatives.iter().chain([&text]).find(|part| part.text.is_empty()) {
+            return Err(blank.complain("a place is missing", "name a class, a file, a register or a range"));
         }
         alternatives.into_iter().map(|alternative| self.shape(files, alternative)).collect()
     }

@@ -134,8 +134,13 @@ fn read_expansion_line(line: Text, form: &Form) -> Parsed<String> {
 fn resized_file(target: &Target, mv: &Move) -> Option<crate::target::FileId> {
     let carried = mv.types.as_ref().map_or(vec![None], |types| types.iter().copied().map(Some).collect());
     carried.into_iter().filter(|_| !mv.is_swap).find_map(|ty| {
-        let [from, to] = [Move::SRC, Move::DST].map(|operand| target.narrow(mv.form.place(operand), ty));
-        let mut pairs = from.shapes().iter().cartesian_product(to.shapes());
-        pairs.find(|(from, to)| from.file == to.file && from.width != to.width).map(|(from, _)| from.file)
+        let [from, to] = [Move::SRC, Move::DST].map(|operand| {
+            let place = target.narrow(mv.form.place(operand), ty);
+            place.shapes().iter().map(|shape| (shape.file, shape.width)).unique().collect_vec()
+        });
+        let mut pairs = from.into_iter().cartesian_product(to);
+        pairs
+            .find(|((from, from_width), (to, to_width))| from == to && from_width != to_width)
+            .map(|((file, _), _)| file)
     })
 }

@@ -1,14 +1,15 @@
 //! Finds what the format allows but its author probably did not mean.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
 use super::diagnostic::Complaint;
 use super::limits;
 use crate::cost::Frequency;
 use crate::program::source::{SourceProgram, UNDEFINED};
 use crate::program::{Edge, Program};
-use crate::target::{Move, Place, Shape, Target};
+use crate::target::{FileId, Move, Place, Shape, Target};
 
 pub fn find(source: &SourceProgram, program: &Program, target: &Target) -> Vec<Complaint> {
     let flow = unbalanced_blocks(source, program).take(limits::WARNINGS);
@@ -35,42 +36,64 @@ fn unbalanced_blocks(source: &SourceProgram, program: &Program) -> impl Iterator
 }
 
 fn narrowed_values(source: &SourceProgram, target: &Target) -> impl Iterator<Item = Complaint> {
-    let mut narrower = FxHashMap::default();
+    let outlets = outlets(target);
     let lines = source.values().flat_map(|block| &block.code);
     let defs = lines.flat_map(|line| line.defs.iter().enumerate().filter_map(|(i, def)| Some((line.op?, i, def))));
     let untyped = defs.filter(|(_, _, (def, ty))| ty.is_none() && def.name != UNDEFINED);
     untyped.unique_by(|&(op, position, _)| (op, position)).filter_map(move |(op, position, (def, _))| {
         let mut shapes = target.ops[op].forms.iter().flat_map(|form| form.place(position).shapes());
-        let (file, bits) =
-            shapes.find_map(|shape| *narrower.entry(shape).or_insert_with(|| narrowest(target, shape)))?;
+        let Size { bits, file } = shapes.find_map(|shape| {
+            let (defined, here) = (size(target, shape)?, Place::from_iter([shape.clone()]));
+            let mut narrower = outlets.iter().take_while(|(_, size)| size.bits < defined.bits);
+            narrower.find(|(from, _)| meet(from, &here)).map(|&(_, size)| size)
+        })?;
+        let (name, file) = (def.name, &target.files[file].name);
         Some(Complaint::new(
             def.span.clone(),
-            format!(
-                "`{}` has no type, and may be moved to {bits} bits of `{file}`, fewer than it is defined in",
-                def.name
-            ),
+            format!("`{name}` has no type, and may be moved to {bits} bits of `{file}`, fewer than it is defined in"),
             "give it a type whose place leaves that out",
         ))
     })
 }
 
-/// A file, and a number of bits fewer than `origin` has, to which moves can take an untyped value.
-fn narrowest<'a>(target: &'a Target, origin: &Shape) -> Option<(&'a str, u64)> {
-    let bits = |shape: &Shape| Some(target.files[shape.file].bits? * u64::from(shape.width));
-    let defined = bits(origin)?;
-    let mut reached = vec![origin];
-    let mut visited = 0;
-    while let Some(&shape) = reached.get(visited) {
-        visited += 1;
-        let here = Place::from_iter([shape.clone()]);
-        for mv in target.moves.values().filter(|mv| mv.carries(None)) {
-            if !mv.form.place(Move::SRC).intersection(&here).is_empty() {
-                let next = mv.form.place(Move::DST).shapes().iter().filter(|to| !mv.is_swap || to.width == shape.width);
-                let new = next.filter(|to| !reached.contains(to)).collect_vec();
-                reached.extend(new);
-            }
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Size {
+    bits: u64,
+    file: FileId,
+}
+
+fn size(target: &Target, shape: &Shape) -> Option<Size> {
+    Some(Size { bits: target.files[shape.file].bits? * u64::from(shape.width), file: shape.file })
+}
+
+fn meet(a: &Place, b: &Place) -> bool {
+    !a.intersection(b).is_empty()
+}
+
+/// The source of each move, with the smallest size that an untyped value can reach through it, smallest first.
+fn outlets(target: &Target) -> Vec<(Place, Size)> {
+    let smallest = |place: &Place| place.shapes().iter().filter_map(|shape| size(target, shape)).min();
+    let mut pending = target.moves.values().filter(|mv| mv.carries(None)).flat_map(legs).collect_vec();
+    pending.sort_by_cached_key(|(_, to)| Reverse((smallest(to).is_none(), smallest(to))));
+    let mut outlets = Vec::new();
+    while let Some((from, to)) = pending.pop()
+        && let Some(size) = smallest(&to)
+    {
+        let mut sources = vec![from];
+        while let Some(source) = sources.pop() {
+            sources.extend(pending.extract_if(.., |(_, to)| meet(to, &source)).map(|(from, _)| from));
+            outlets.push((source, size));
         }
     }
-    let sizes = reached.into_iter().filter_map(|shape| Some((target.files[shape.file].name.as_str(), bits(shape)?)));
-    sizes.filter(|&(_, bits)| bits < defined).min_by_key(|&(_, bits)| bits)
+    outlets
+}
+
+/// Pairs of places, from and to. A swap joins only locations of one width.
+fn legs(mv: &Move) -> Vec<(Place, Place)> {
+    let (from, to) = (mv.form.place(Move::SRC), mv.form.place(Move::DST));
+    if !mv.is_swap {
+        return vec![(from.clone(), to.clone())];
+    }
+    let of_width = |width| to.shapes().iter().filter(|shape| shape.width == width).cloned().collect();
+    to.shapes().iter().map(|shape| shape.width).unique().map(|width| (of_width(width), of_width(width))).collect()
 }

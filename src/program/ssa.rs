@@ -154,7 +154,8 @@ impl<'a> Renamer<'a> {
     fn rename(&mut self, block: Block, source: &SourceBlock<'a>) -> Result<(), SsaError<'a>> {
         let params: Vec<_> = source.params.iter().chain(&self.implicit[block]).map(|param| param.name).collect();
         for (position, name) in params.into_iter().enumerate() {
-            let param = self.define(block, name, &source.label, None, Origin::Param(block, position));
+            let unique = self.unique_name(name, &source.label, position);
+            let param = self.define(block, name, unique, None, Origin::Param(block, position));
             self.program.blocks[block].params.push(param);
         }
         for (line, code) in source.code.iter().enumerate() {
@@ -165,7 +166,11 @@ impl<'a> Renamer<'a> {
             };
             let origin = Origin::Def(self.program.insts.next_key());
             let site = format!("{}.{line}", source.label);
-            let defs = code.defs.iter().map(|(def, ty)| self.define(block, def.name, &site, *ty, origin)).collect();
+            let defs = code.defs.iter().enumerate().map(|(position, (def, ty))| {
+                let unique = self.unique_name(def.name, &site, position);
+                self.define(block, def.name, unique, *ty, origin)
+            });
+            let defs = defs.collect();
             let inst = self.program.insts.push(InstData { op, defs, uses, block, line, text: code.text.clone() });
             self.program.blocks[block].insts.push(inst);
         }
@@ -180,14 +185,20 @@ impl<'a> Renamer<'a> {
         Ok(())
     }
 
-    fn define(&mut self, block: Block, name: &'a str, site: &str, ty: Option<TypeId>, origin: Origin) -> Value {
-        let mut unique = name.to_string();
-        if self.occurrences.get(name).is_none_or(|name| name.assigned.len() > 1) {
-            unique = format!("{name}@{site}");
-            while !self.taken.insert(unique.clone()) {
-                unique.push('\'');
-            }
+    /// `position` counts among the site's defs or parameters, where only `_` can repeat.
+    fn unique_name(&mut self, name: &str, site: &str, position: usize) -> String {
+        let mut unique = match self.occurrences.get(name) {
+            Some(occurrences) if occurrences.assigned.len() == 1 => return name.into(),
+            None if position > 0 => format!("{name}{position}@{site}"),
+            _ => format!("{name}@{site}"),
+        };
+        while !self.taken.insert(unique.clone()) {
+            unique.push('\'');
         }
+        unique
+    }
+
+    fn define(&mut self, block: Block, name: &'a str, unique: String, ty: Option<TypeId>, origin: Origin) -> Value {
         let value = self.program.values.push(ValueData { name: unique, ty, origin });
         self.scopes.entry(name).or_default().push((block, Some(value)));
         value

@@ -6,7 +6,7 @@ use crate::check::{Fault, check};
 use crate::cost::Breakdown;
 use crate::format::Document;
 use crate::instance::Instance;
-use crate::solution::Solution;
+use crate::solution::{Solution, Status};
 
 impl Solution {
     /// The solution as a JSON object, in the format that [`Solution::from_json`] reads.
@@ -21,6 +21,7 @@ impl Solution {
     }
 
     fn checked(&self, instance: &Instance) -> Result<Option<Breakdown>, Fault> {
-        self.allocation.as_ref().map(|_| check(instance, self)).transpose()
+        let claims_allocation = self.allocation.is_some() || matches!(self.status, Status::Optimal | Status::Feasible);
+        claims_allocation.then(|| check(instance, self)).transpose()
     }
 }
