@@ -72,6 +72,11 @@ impl Budget {
         if self.is_spent() { Err(Stopped) } else { Ok(()) }
     }
 
+    /// Whether a model may grow to this size, and there is still time to use it.
+    pub(crate) fn afford(&self, bytes: usize) -> Result<(), Stopped> {
+        if bytes > self.memory_limit { Err(Stopped) } else { self.spend(0) }
+    }
+
     pub(crate) fn time_left(&self) -> Option<Duration> {
         self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }

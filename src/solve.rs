@@ -87,8 +87,13 @@ pub fn solve_observed(
     let target = instance.target_for(&problem);
     let task = Task::new(&target, &instance.program);
     let mut standing = Standing::new(&task, &mut observe);
-    if run(&task, &mut standing, options, budget).is_err() && !standing.is_settled() && budget.is_spent() {
-        standing.known.notes.push("the search was stopped before it ended".into());
+    if run(&task, &mut standing, options, budget).is_err() && !standing.is_settled() {
+        let reason = if budget.is_spent() {
+            "was stopped before it ended"
+        } else {
+            "ended at a model too large for the memory limit"
+        };
+        standing.known.notes.push(format!("the search {reason}"));
     }
     if !is_affordable(&standing.known) && !standing.known.is_infeasible {
         let message = format!("the best allocation found costs more than the limit of {}", Cost::MAX);

@@ -86,16 +86,22 @@ impl<'a> Standing<'a> {
         self.publish();
     }
 
-    /// A checked allocation outweighs any proof against it, and then no bound is trusted any more.
+    /// Ends the search on a fault of the engines, after which no bound is trusted.
+    pub fn withdraw(&mut self, fault: String) {
+        self.known.faults.push(format!("{fault}, so the bound was withdrawn"));
+        (self.known.lower_bound, self.known.is_infeasible, self.is_refuted) = (Cost::ZERO, false, true);
+        self.publish();
+    }
+
+    /// A checked allocation outweighs any proof against it.
     fn publish(&mut self) {
-        let known = &mut self.known;
+        let known = &self.known;
         if let Some(cost) = known.cost()
             && (known.is_infeasible || cost < known.lower_bound)
         {
             let claim =
                 if known.is_infeasible { "infeasibility".into() } else { format!("a bound of {}", known.lower_bound) };
-            known.faults.push(format!("an allocation of cost {cost} refuted {claim}, which was withdrawn"));
-            (known.lower_bound, known.is_infeasible, self.is_refuted) = (Cost::ZERO, false, true);
+            return self.withdraw(format!("an allocation of cost {cost} refuted {claim}"));
         }
         (self.observer)(&self.known);
     }

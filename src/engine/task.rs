@@ -7,7 +7,7 @@ use super::zones::{Way, Zone, Zones};
 use crate::allocation::Action;
 use crate::cost::Cost;
 use crate::program::{Inst, Origin, Program, Value};
-use crate::target::{Location, MoveId, OpId, Target, TypeId};
+use crate::target::{Location, Move, MoveId, OpId, Target, TypeId};
 
 pub struct Task<'a> {
     pub target: &'a Target,
@@ -30,7 +30,9 @@ impl<'a> Task<'a> {
         }
         let moves: PrimaryMap<_, _> = target.moves.values().map(|mv| Recipe::new(target, &mv.form)).collect();
         let operands = forms.values().flatten().chain(moves.values()).flat_map(|recipe| &recipe.operands);
-        let zones = Zones::new(target, &moves, operands.map(|operand| &operand.place));
+        let pure = forms.iter().filter(|&(op, _)| target.ops[op].pure).flat_map(|(_, recipes)| recipes);
+        let pure = pure.flat_map(|recipe| &recipe.operands[..recipe.uses().end]).map(|operand| &operand.place);
+        let zones = Zones::new(target, &moves, pure, operands.map(|operand| &operand.place));
         let mut operand_zones = SecondaryMap::new();
         for (op, recipes) in forms.iter() {
             let of_form = |recipe: &Recipe| recipe.operands.iter().map(|o| zones.touching(&o.place)).collect();
@@ -85,6 +87,27 @@ impl<'a> Task<'a> {
 
     pub fn carries(&self, way: &Way, ty: Option<TypeId>) -> bool {
         self.target.moves[way.mv].carries(ty) && self.zone_admits(ty, way.from) && self.zone_admits(ty, way.to)
+    }
+
+    /// Whether an operand is in a relation, or is both read and destroyed by a move.
+    pub fn entangles(&self, action: Action, operand: usize) -> bool {
+        let recipe = self.recipe(action);
+        recipe.is_related(operand)
+            || (recipe.clobbers_source && operand == Move::SRC)
+            || matches!(action, Action::Move { id, .. } if self.target.moves[id].is_swap)
+    }
+
+    /// Every swap, and every move and rematerialisation of these values.
+    pub fn insertions(&self, values: &[Value]) -> Vec<Action> {
+        let mut actions = Vec::new();
+        for (id, mv) in &self.target.moves {
+            let carried = values.iter().filter(|&&value| !mv.is_swap && mv.carries(self.ty(value))).copied().map(Some);
+            actions.extend(carried.chain(mv.is_swap.then_some(None)).map(|value| Action::Move { id, value }));
+        }
+        for inst in values.iter().filter_map(|&value| self.pure_origin(value)) {
+            actions.extend(self.forms(inst).map(|(form, _)| Action::Remat { inst, form }));
+        }
+        actions
     }
 
     pub fn is_pure(&self, inst: Inst) -> bool {

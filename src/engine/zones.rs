@@ -1,4 +1,4 @@
-//! Zones: the sets of locations that no move and no type tells apart, and the ways between them.
+//! Zones: the sets of locations that no move, rematerialisation or type tells apart, and the ways between them.
 //!
 //! In an unlimited file the engines only use locations that start at a multiple of the file's stride.
 //! These suit every class, so a zone there is represented by its location at 0.
@@ -49,11 +49,13 @@ impl Zones {
     pub fn new<'a>(
         target: &'a Target,
         moves: &'a PrimaryMap<MoveId, Recipe>,
+        rematerialising_places: impl Iterator<Item = &'a Place>,
         operand_places: impl Iterator<Item = &'a Place>,
     ) -> Self {
         let usable = moves.iter().filter(|(_, recipe)| !recipe.has_empty_place()).collect_vec();
         let ends = usable.iter().flat_map(|(_, recipe)| [recipe.place(Move::SRC), recipe.place(Move::DST)]);
-        let dividing = ends.chain(target.types.values().map(|ty| &ty.place)).unique().collect_vec();
+        let dividing =
+            ends.chain(target.types.values().map(|ty| &ty.place)).chain(rematerialising_places).unique().collect_vec();
         let mut kinds = BTreeMap::<_, Vec<&Shape>>::new();
         for shape in operand_places.chain(dividing.iter().copied()).flat_map(Place::shapes).unique() {
             kinds.entry((shape.file, shape.width)).or_default().push(shape);

@@ -1,0 +1,93 @@
+//! What the explorer has proved about gaps, as rows.
+
+use itertools::Itertools;
+use num_integer::Integer;
+
+use crate::budget::{Budget, Stopped};
+use crate::engine::{Held, Task};
+use crate::exact::cells::Pool;
+use crate::exact::layout::{Gap, Point};
+use crate::exact::model::Model;
+use crate::program::Value;
+use crate::solver::Sum;
+use crate::target::Location;
+
+/// A dearer lesson, in units, would make an unwieldy row. Steps are spelled out instead.
+const LARGEST_PRICE: u64 = 1 << 10;
+
+/// In any gap, it costs at least `price` to reach `goal` while `values` start nowhere but in `start`, and no
+/// register of `unsaved` is written.
+pub struct Lesson {
+    /// The goal's values, and all that they can be rematerialised from.
+    pub values: Vec<Value>,
+    pub start: Vec<Held>,
+    pub goal: Vec<Held>,
+    pub unsaved: Vec<Location>,
+    /// In halves of a unit. The largest number says that it cannot be done.
+    pub price: u64,
+}
+
+impl Lesson {
+    pub fn is_expressible(&self, task: &Task) -> bool {
+        self.price == u64::MAX || self.price / unit(task) <= LARGEST_PRICE
+    }
+
+    /// At least 1 exactly if the lesson applies to the gap. `None` if it never can.
+    fn trigger(&self, model: &Model, gap: Gap) -> Option<Sum> {
+        let (layout, cells) = (model.frame.layout, model.frame.cells);
+        let data = &layout.gaps[gap];
+        self.values.iter().all(|&value| layout.spot(data.to, value).is_some()).then_some(())?;
+        let held = |point: Point, is_counted: &dyn Fn(Held) -> bool| {
+            Sum::of(self.values.iter().flat_map(|&value| {
+                let stock = model.stock(layout.spot(point, value));
+                let bins = (0..cells.shelf(value).bins.len())
+                    .filter(move |&bin| is_counted((cells.bin(value, bin).locations[0], value)));
+                bins.map(|bin| stock.in_bin(bin))
+            }))
+        };
+        let is_unsaved = |&(pool, _): &(Pool, _)| self.unsaved.contains(&cells.pools[pool].registers.runs()[0]);
+        let saves = Sum::of(model.saved.iter().filter(is_unsaved).map(|(_, &saved)| saved));
+        let reached = held(data.to, &|copy| self.goal.contains(&copy)) - (self.goal.len() as i64 - 1);
+        Some(reached - held(data.from, &|copy| !self.start.contains(&copy)) - saves)
+    }
+}
+
+/// What every price of inserted code is a multiple of, in halves.
+fn unit(task: &Task) -> u64 {
+    let moves = task.target.moves.values().map(|mv| if mv.is_swap { mv.form.cost } else { 2 * mv.form.cost });
+    let remats = task.target.ops.values().filter(|op| op.pure).flat_map(|op| &op.forms).map(|form| 2 * form.cost);
+    moves.chain(remats).fold(0, |unit, price| price.gcd(&unit)).max(1)
+}
+
+/// A gap to which a lesson applies pays a surcharge, if the model would price it lower.
+pub fn apply(model: &mut Model, lessons: &[Lesson], budget: &Budget) -> Result<(), Stopped> {
+    let (task, layout) = (model.frame.task, model.frame.layout);
+    let unit = unit(task);
+    for gap in layout.gaps.keys().filter(|&gap| layout.gaps[gap].is_open) {
+        let mut owed = Vec::new();
+        for lesson in lessons.iter().filter(|lesson| lesson.is_expressible(task)) {
+            let Some(trigger) = lesson.trigger(model, gap) else { continue };
+            if lesson.price == u64::MAX {
+                model.formula.at_most(trigger, 0);
+            } else {
+                owed.push((lesson.price / unit, trigger));
+            }
+        }
+        owed.sort_by_key(|&(units, _)| units);
+        let most = owed.last().map_or(0, |&(units, _)| units);
+        for bit in (0..u64::BITS - most.leading_zeros()).map(|bit| unit << bit) {
+            let surcharge = model.formula.flag();
+            model.charge_gap(gap, surcharge, bit);
+        }
+        for (units, triggers) in &owed.into_iter().chunk_by(|&(units, _)| units) {
+            let applies = model.formula.flag();
+            triggers.for_each(|(_, trigger)| model.formula.at_most(trigger, applies));
+            let paid = Sum::of(
+                model.prices[gap].iter().map(|(count, price)| count.clone() * (price / unit).min(units) as i32),
+            );
+            model.formula.at_most(Sum::from(applies) * units as i32, paid);
+        }
+        budget.afford(model.formula.estimated_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! The program as the models see it: points, joined by stops, gaps and edges.
+//!
+//! A point has a state of the machine. A stop runs one instruction. A gap may hold inserted code. A spot is
+//! one value at one point, and exists wherever any allocation could make use of the value.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
+use itertools::{Either, Itertools};
+
+use super::features::{self, Feature};
+use crate::budget::{Budget, Stopped};
+use crate::cost::Frequency;
+use crate::engine::Task;
+use crate::engine::liveness::{Demand, Liveness};
+use crate::program::{Block, Edge, Inst, Value};
+
+/// For merging gaps and for running constants in gaps.
+const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
+/// What the engines keep for each spot, roughly.
+const BYTES_PER_SPOT: usize = 200;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Point(u32);
+entity_impl!(Point);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gap(u32);
+entity_impl!(Gap);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Stop(u32);
+entity_impl!(Stop);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Spot(u32);
+entity_impl!(Spot);
+
+/// How a point is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Entry(Block),
+    Gap(Gap),
+    Stop(Stop),
+}
+
+pub struct PointData {
+    pub arrival: Arrival,
+    /// The stop that starts here.
+    pub departure: Option<Stop>,
+    spots: Range<usize>,
+}
+
+pub struct GapData {
+    pub from: Point,
+    pub to: Point,
+    pub freq: Frequency,
+    /// Whether code may be inserted.
+    pub is_open: bool,
+    pub block: Block,
+    pub edge: Option<Edge>,
+}
+
+pub struct StopData {
+    pub inst: Inst,
+    pub before: Point,
+    pub after: Point,
+    pub freq: Frequency,
+}
+
+#[derive(Clone, Copy)]
+pub struct SpotData {
+    pub point: Point,
+    pub value: Value,
+    /// Every allocation has the value somewhere.
+    pub is_certain: bool,
+}
+
+/// Points are numbered in the order of execution, block by block in reverse post-order.
+#[derive(Default)]
+pub struct Layout {
+    pub points: PrimaryMap<Point, PointData>,
+    pub gaps: PrimaryMap<Gap, GapData>,
+    pub stops: PrimaryMap<Stop, StopData>,
+    pub spots: PrimaryMap<Spot, SpotData>,
+    pub entries: SecondaryMap<Block, Point>,
+    /// After an edge's code, and before its parameters are bound.
+    pub edge_ends: SecondaryMap<Edge, Point>,
+    /// The ends of the edges that lead to each block.
+    incoming: SecondaryMap<Block, Vec<Edge>>,
+}
+
+/// The possibly and the certainly live values.
+type Live = [BTreeSet<Value>; 2];
+
+impl Layout {
+    pub fn new(task: &Task, budget: &Budget) -> Result<Self, Stopped> {
+        let program = task.program;
+        let is_reducible = features::allows(task, PROVED_FOR);
+        let analyses = [Demand::Possible, Demand::Certain].map(|demand| Liveness::new(task, demand));
+        // Running a constant in its own position is the same as rematerialising it there.
+        let is_stop = |inst: Inst| {
+            analyses[0].runs(task, inst)
+                && !(is_reducible && task.is_pure(inst) && task.is_constant(program.insts[inst].defs[0]))
+        };
+        let mut layout = Self::default();
+        for &block in &program.dominance.order {
+            let data = &program.blocks[block];
+            let mut live = analyses.each_ref().map(|analysis| analysis.live_out(task, block));
+            let mut backwards = vec![snapshot(task, &live)];
+            let mut size = layout.spots.len();
+            for &inst in data.insts.iter().rev() {
+                backwards.extend(is_stop(inst).then(|| snapshot(task, &live)));
+                analyses.iter().zip(&mut live).for_each(|(analysis, live)| analysis.step_back(task, live, inst));
+                backwards.extend(is_stop(inst).then(|| snapshot(task, &live)));
+                size += 2 * live[0].len();
+                budget.afford(size * BYTES_PER_SPOT)?;
+            }
+            let mut forwards = backwards.into_iter().rev();
+
+            let mut point = layout.add_point(Arrival::Entry(block), snapshot(task, &live));
+            layout.entries[block] = point;
+            layout.incoming[block].clone_from(&data.incoming);
+            let gap = |from, is_open| GapData { from, to: from, freq: data.freq, is_open, block, edge: None };
+            for (&inst, (before, after)) in
+                data.insts.iter().filter(|&&inst| is_stop(inst)).zip(forwards.by_ref().tuples())
+            {
+                let before = layout.add_gap(gap(point, true), before);
+                let stop =
+                    layout.stops.push(StopData { inst, before, after: layout.points.next_key(), freq: data.freq });
+                layout.points[before].departure = Some(stop);
+                point = layout.add_point(Arrival::Stop(stop), after);
+            }
+            let is_open = !data.insts.last().is_some_and(|&inst| task.is_terminator(inst));
+            let end = layout.add_gap(gap(point, is_open), forwards.next().unwrap_or_default());
+            for &edge in &data.outgoing {
+                let (freq, is_open) = (program.edges[edge].freq, program.edges[edge].allows_moves);
+                let live = analyses.each_ref().map(|analysis| analysis.on_edge(task, edge));
+                layout.edge_ends[edge] =
+                    layout.add_gap(GapData { freq, edge: Some(edge), ..gap(end, is_open) }, snapshot(task, &live));
+                budget.afford(layout.spots.len() * BYTES_PER_SPOT)?;
+            }
+        }
+        if is_reducible {
+            layout.close_redundant_gaps(task);
+        }
+        Ok(layout)
+    }
+
+    fn add_point(&mut self, arrival: Arrival, live: Vec<(Value, bool)>) -> Point {
+        let (point, first) = (self.points.next_key(), self.spots.len());
+        for (value, is_certain) in live {
+            self.spots.push(SpotData { point, value, is_certain });
+        }
+        self.points.push(PointData { arrival, departure: None, spots: first..self.spots.len() })
+    }
+
+    fn add_gap(&mut self, data: GapData, live: Vec<(Value, bool)>) -> Point {
+        let gap = self.gaps.push(GapData { to: self.points.next_key(), ..data });
+        self.add_point(Arrival::Gap(gap), live)
+    }
+
+    /// Of two gaps that always run one after the other, the less frequent can take the other's code.
+    fn close_redundant_gaps(&mut self, task: &Task) {
+        let program = task.program;
+        for gap in self.gaps.keys() {
+            let Some(edge) = self.gaps[gap].edge.filter(|_| self.gaps[gap].is_open) else { continue };
+            let (from, to) = (program.edges[edge].from, program.edges[edge].to);
+            let Arrival::Gap(next) = self.points[Point::new(self.entries[to].index() + 1)].arrival else { continue };
+            let Arrival::Gap(previous) = self.points[self.gaps[gap].from].arrival else { continue };
+            let takes = |other: Gap| self.gaps[other].is_open && self.gaps[other].freq <= self.gaps[gap].freq;
+            let is_only_exit = program.blocks[from].outgoing.len() == 1;
+            let is_only_entrance = program.blocks[to].incoming.len() == 1 && program.blocks[to].params.is_empty();
+            if (is_only_entrance && takes(next)) || (is_only_exit && takes(previous)) {
+                self.gaps[gap].is_open = false;
+            } else if is_only_exit {
+                self.gaps[previous].is_open = false;
+            }
+        }
+    }
+
+    /// In the order of their values.
+    pub fn spots_at(&self, point: Point) -> impl ExactSizeIterator<Item = (Spot, Value)> + Clone {
+        self.points[point].spots.clone().map(Spot::new).map(|spot| (spot, self.spots[spot].value))
+    }
+
+    pub fn spot(&self, point: Point, value: Value) -> Option<Spot> {
+        let range = self.points[point].spots.clone();
+        let spots = &self.spots.values().as_slice()[range.clone()];
+        spots.binary_search_by_key(&value, |spot| spot.value).ok().map(|index| Spot::new(range.start + index))
+    }
+
+    /// The gap in which a spot's copies can be written.
+    pub fn open_gap_into(&self, spot: Spot) -> Option<Gap> {
+        match self.points[self.spots[spot].point].arrival {
+            Arrival::Gap(gap) if self.gaps[gap].is_open => Some(gap),
+            _ => None,
+        }
+    }
+
+    /// The spots whose copies become this one's: one on each way here, unless the value is new on it.
+    pub fn sources(&self, task: &Task, spot: Spot) -> impl Iterator<Item = Spot> {
+        let SpotData { point, value, .. } = self.spots[spot];
+        match self.points[point].arrival {
+            Arrival::Gap(gap) => Either::Left(self.spot(self.gaps[gap].from, value).into_iter()),
+            Arrival::Stop(stop) => Either::Left(self.spot(self.stops[stop].before, value).into_iter()),
+            Arrival::Entry(block) => {
+                Either::Right(self.incoming[block].iter().filter_map(move |&edge| {
+                    self.spot(self.edge_ends[edge], task.program.before_binding(edge, value)?)
+                }))
+            }
+        }
+    }
+
+    /// The point that always runs just before.
+    pub fn only_predecessor(&self, point: Point) -> Option<Point> {
+        match self.points[point].arrival {
+            Arrival::Gap(gap) => Some(self.gaps[gap].from),
+            Arrival::Stop(stop) => Some(self.stops[stop].before),
+            Arrival::Entry(block) => self.incoming[block].iter().exactly_one().ok().map(|&edge| self.edge_ends[edge]),
+        }
+    }
+}
+
+fn snapshot(task: &Task, [possible, certain]: &Live) -> Vec<(Value, bool)> {
+    possible.iter().map(|&value| (value, certain.contains(&value) && task.pure_origin(value).is_none())).collect()
+}

@@ -1,0 +1,88 @@
+//! Joins the stocks of neighbouring points: across stops, gaps and edges.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::Model;
+use super::choice::Passage;
+use crate::budget::{Budget, Stopped};
+use crate::exact::layout::{Gap, Spot, Stop};
+use crate::program::Block;
+use crate::solver::Sum;
+
+impl Model<'_> {
+    pub(super) fn run(&mut self, stop: Stop) {
+        let (layout, stations) = (self.frame.layout, self.frame.stations);
+        let mut passages = Vec::new();
+        for (before, value) in layout.spots_at(layout.stops[stop].before) {
+            let after = layout.spot(layout.stops[stop].after, value);
+            after.into_iter().for_each(|after| self.carry(after, before));
+            let survivors = after.filter(|&after| stations.is_anchored(after)).map(|after| self.stock(after).clone());
+            passages.push(Passage { value, before: self.stock(before).clone(), survivors });
+        }
+        let choices = std::mem::take(&mut self.choices[stop]);
+        self.pass(&choices, &passages);
+        self.choices[stop] = choices;
+    }
+
+    /// Each location at an edge's end goes on to hold its value, or one parameter that the value is passed to.
+    pub(super) fn bind(&mut self, block: Block) {
+        let (program, layout, cells) = (self.frame.task.program, self.frame.layout, self.frame.cells);
+        for &edge in &program.blocks[block].incoming {
+            let mut heirs = BTreeMap::<Spot, Vec<Spot>>::new();
+            for (spot, value) in layout.spots_at(layout.entries[block]) {
+                let source =
+                    program.before_binding(edge, value).and_then(|value| layout.spot(layout.edge_ends[edge], value));
+                source.into_iter().for_each(|source| heirs.entry(source).or_default().push(spot));
+            }
+            for (source, heirs) in heirs {
+                heirs.iter().for_each(|&heir| self.carry(heir, source));
+                let value = layout.spots[source].value;
+                let bins = (0..cells.shelf(value).bins.len()).filter(|&bin| cells.counted_up_to(value, bin).is_some());
+                for bin in bins.filter(|_| heirs.len() > 1) {
+                    let inherited = Sum::of(heirs.iter().map(|&heir| self.stock(heir).copies(bin..bin + 1)));
+                    self.formula.at_most(inherited, self.stock(source).copies(bin..bin + 1));
+                }
+            }
+        }
+    }
+
+    pub(super) fn cross(&mut self, gap: Gap, steps: usize, budget: &Budget) -> Result<(), Stopped> {
+        let (layout, stations) = (self.frame.layout, self.frame.stations);
+        let data = &layout.gaps[gap];
+        let (mut spots, mut stocks) = (Vec::new(), Vec::new());
+        for (spot, value) in layout.spots_at(data.to) {
+            let source = layout.spot(data.from, value);
+            if stations.of(spot) != source.and_then(|source| stations.of(source)) {
+                spots.push(spot);
+                stocks.push((value, self.stock(source).clone()));
+            }
+        }
+        if !data.is_open {
+            for (spot, (value, earlier)) in spots.into_iter().zip(stocks) {
+                self.keep(value, &self.stock(spot).clone(), &earlier);
+            }
+            return Ok(());
+        }
+
+        let mut all_taken = Sum::from(1);
+        for _ in 0..steps {
+            let taken = self.add_step(gap, &mut stocks, budget)?;
+            self.formula.at_most(&taken, all_taken);
+            all_taken = taken;
+        }
+        let transfers = self.add_transfers(gap, &spots, &stocks, budget)?;
+        for written in transfers.iter().flat_map(|transfer| &transfer.written).filter(|_| steps > 0).collect_vec() {
+            self.formula.at_most(written, &all_taken);
+        }
+        self.transfers.extend(spots.into_iter().zip(transfers));
+        Ok(())
+    }
+
+    fn carry(&mut self, later: Spot, earlier: Spot) {
+        if self.frame.stations.of(later) != self.frame.stations.of(earlier) {
+            self.keep(self.frame.layout.spots[later].value, &self.stock(later).clone(), &self.stock(earlier).clone());
+        }
+    }
+}

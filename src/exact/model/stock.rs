@@ -1,0 +1,137 @@
+//! The copies of one value at one point.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::{LARGEST_SCALE, Model};
+use crate::exact::cells::{CellData, Region};
+use crate::exact::layout::{Arrival, Point};
+use crate::program::Value;
+use crate::solver::{Sum, Var};
+
+/// Indexed like the value's shelf. The default has nothing anywhere.
+#[derive(Clone, Default)]
+pub struct Stock {
+    /// Whether each bin has a copy, and how many more.
+    pub(super) bins: Vec<(Sum, Option<Var>)>,
+    /// Whether each zone has a copy. With this flag of its own, half a value cannot copy itself into a whole.
+    pub(super) zones: Vec<Sum>,
+}
+
+impl Stock {
+    pub fn in_bin(&self, bin: usize) -> Sum {
+        self.bins.get(bin).map(|(present, _)| present.clone()).unwrap_or_default()
+    }
+
+    pub fn in_zone(&self, zone: usize) -> Sum {
+        self.zones.get(zone).cloned().unwrap_or_default()
+    }
+
+    pub fn in_region(&self, region: Region) -> Sum {
+        region.bin.map_or_else(|| self.in_zone(region.zone), |bin| self.in_bin(bin))
+    }
+
+    pub(super) fn extra(&self, bin: usize) -> Option<Var> {
+        self.bins.get(bin).and_then(|&(_, extra)| extra)
+    }
+
+    pub fn copies(&self, bins: Range<usize>) -> Sum {
+        Sum::of(bins.map(|bin| self.in_bin(bin) + self.extra(bin)))
+    }
+}
+
+impl Model<'_> {
+    /// Gives each station at the point its stock.
+    pub(super) fn add_stocks(&mut self, point: Point) {
+        let (task, layout) = (self.frame.task, self.frame.layout);
+        let stop = match layout.points[point].arrival {
+            Arrival::Stop(stop) => Some(stop),
+            _ => None,
+        };
+        let choices = stop.map(|stop| std::mem::take(&mut self.choices[stop])).unwrap_or_default();
+        let defs = stop.map_or(&[][..], |stop| &task.program.insts[layout.stops[stop].inst].defs);
+        let always_clobbered =
+            choices.iter().find(|choice| choice.chosen.is_one()).map(|choice| &task.recipe(choice.action).clobbers);
+        for (spot, value) in layout.spots_at(point).filter(|&(spot, _)| self.frame.stations.of(spot) == Some(spot)) {
+            let stock = match defs.iter().position(|&def| def == value) {
+                Some(def) => {
+                    self.enlarged(value, &Stock::default(), choices.iter().flat_map(|choice| &choice.operands[def]))
+                }
+                None => {
+                    let clobbered = always_clobbered.filter(|_| self.frame.stations.is_anchored(spot));
+                    self.fresh_stock(value, |cell| clobbered.is_none_or(|set| !set.overlaps(cell.locations[0])))
+                }
+            };
+            // A value that cannot be made again, and will be read, is somewhere.
+            if layout.spots[spot].is_certain {
+                self.formula.at_most(1, Sum::of(&stock.zones));
+            }
+            self.stocks[spot] = Rc::new(stock);
+        }
+        stop.into_iter().zip([choices]).for_each(|(stop, choices)| self.choices[stop] = choices);
+    }
+
+    pub(super) fn fresh_stock(&mut self, value: Value, may_hold: impl Fn(&CellData) -> bool) -> Stock {
+        let (cells, formula) = (self.frame.cells, &mut self.formula);
+        let mut stock = Stock::default();
+        for (_, bins) in &cells.shelf(value).zones {
+            for bin in bins.clone() {
+                let present = may_hold(cells.bin(value, bin)).then(|| formula.flag());
+                let room = cells.counted_up_to(value, bin).map_or(0, |most| most - 1);
+                let extra = (present.is_some() && room > 0).then(|| formula.count(room));
+                if room <= LARGEST_SCALE {
+                    formula.at_most(extra, Sum::from(present) * room as i32);
+                }
+                stock.bins.push((present.into(), extra));
+            }
+            let present = bins.clone().map(|bin| stock.in_bin(bin)).filter(|sum| !sum.is_zero()).collect_vec();
+            if present.len() > 1 {
+                let any = formula.flag();
+                present.iter().for_each(|one| formula.at_most(one, any));
+                formula.at_most(any, Sum::of(present));
+                stock.zones.push(any.into());
+            } else {
+                stock.zones.push(Sum::of(present));
+            }
+        }
+        stock
+    }
+
+    /// A stock together with what some operands write.
+    pub(super) fn enlarged<'p>(
+        &self,
+        value: Value,
+        stock: &Stock,
+        picks: impl Iterator<Item = &'p super::Pick>,
+    ) -> Stock {
+        let shelf = self.frame.cells.shelf(value);
+        let mut stock = stock.clone();
+        stock.bins.resize(shelf.bins.len(), Default::default());
+        stock.zones.resize(shelf.zones.len(), Sum::default());
+        for pick in picks {
+            stock.zones[pick.region.zone] += &pick.picked;
+            pick.region.bin.into_iter().for_each(|bin| stock.bins[bin].0 += &pick.picked);
+        }
+        stock
+    }
+
+    /// No copy appears without being written: `later ⊆ earlier + written`, bin by bin.
+    pub(super) fn conserve(&mut self, later: &Stock, earlier: &Stock, bin: usize, written: &Sum) {
+        self.formula.at_most(later.in_bin(bin), earlier.in_bin(bin) + written);
+        if later.extra(bin).is_some() {
+            self.formula.at_most(later.copies(bin..bin + 1), earlier.copies(bin..bin + 1) + written);
+        }
+    }
+
+    /// `later ⊆ earlier`.
+    pub(super) fn keep(&mut self, value: Value, later: &Stock, earlier: &Stock) {
+        for (zone, (_, bins)) in self.frame.cells.shelf(value).zones.iter().enumerate() {
+            bins.clone().for_each(|bin| self.conserve(later, earlier, bin, &Sum::default()));
+            if bins.len() > 1 {
+                self.formula.at_most(later.in_zone(zone), earlier.in_zone(zone));
+            }
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Chain cuts. A copy that is not written stays in its location, parameters inherit their arguments'
+//! locations, and relations fix offsets. A chain of such links that puts two values in one register at once,
+//! or an operand at two offsets, must break somewhere.
+//!
+//! A link always traces a copy backwards. Where two traces set out from one spot, the value has to be there;
+//! where two arrive at one, they are only known to meet if it has a single copy there.
+
+use std::collections::VecDeque;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::cuts::{Cut, Escape};
+use super::plan::Plan;
+use crate::allocation::Action;
+use crate::engine::recipe::Pair;
+use crate::engine::zones::ZoneData;
+use crate::exact::cells::Region;
+use crate::exact::features::{self, Feature};
+use crate::exact::layout::{Point, Spot, Stop};
+use crate::exact::model::Frame;
+use crate::program::Value;
+use crate::target::Location;
+
+const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
+/// Further conflicts wait for the next round.
+const MOST_CUTS: usize = 2000;
+
+/// Cuts over zones are the stronger. Those over cells also see through copies in a zone's other cells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Zones,
+    Cells,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Node {
+    Copy(Spot, Region),
+    Operand { stop: Stop, form: usize, operand: usize, region: Region },
+}
+
+/// `earlier` starts `offset` after `later`. A relation has no direction, so the names mean nothing for it.
+#[derive(Clone, Copy)]
+struct Link {
+    later: usize,
+    earlier: usize,
+    offset: i64,
+}
+
+struct Chains<'a> {
+    frame: Frame<'a>,
+    nodes: Vec<Node>,
+    numbers: FxHashMap<Node, usize>,
+    /// Only links that agree with `positions`.
+    links: Vec<Vec<Link>>,
+    /// Each node's group, and its offset within it.
+    positions: Vec<(usize, i64)>,
+}
+
+pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
+    if !features::allows(plan.frame.task, PROVED_FOR) {
+        return Vec::new();
+    }
+    let mut chains = Chains {
+        frame: plan.frame,
+        nodes: Vec::new(),
+        numbers: FxHashMap::default(),
+        links: Vec::new(),
+        positions: Vec::new(),
+    };
+    let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope == Scope::Cells), ..region };
+    chains.link_copies(plan, scoped);
+    let other_relations = chains.link_operands(plan, scoped);
+    let contradicted = chains.position();
+
+    let cycles = contradicted.into_iter().map(|link| chains.cut(link.later, link.earlier, Some(link), Vec::new()));
+    let violated = other_relations.into_iter().filter(|(a, b, pair)| chains.violates(*a, *b, pair));
+    let relations = violated.map(|(a, b, _)| chains.cut(a, b, None, Vec::new()));
+    let collisions = chains.collisions().into_iter().map(|(a, b)| {
+        let anchors = [a, b].into_iter().filter_map(|node| match chains.nodes[node] {
+            Node::Copy(spot, _) => Some(spot),
+            Node::Operand { .. } => None,
+        });
+        chains.cut(a, b, None, anchors.collect())
+    });
+    cycles.chain(relations).chain(collisions).take(MOST_CUTS).collect()
+}
+
+impl Chains<'_> {
+    fn number(&mut self, node: Node) -> usize {
+        *self.numbers.entry(node).or_insert_with(|| {
+            self.nodes.push(node);
+            self.links.push(Vec::new());
+            self.nodes.len() - 1
+        })
+    }
+
+    fn link(&mut self, later: Node, earlier: Node, offset: i64) {
+        let link = Link { later: self.number(later), earlier: self.number(earlier), offset };
+        self.links[link.later].push(link);
+        self.links[link.earlier].push(link);
+    }
+
+    fn link_copies(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region) {
+        let Frame { task, layout, webs, cells, .. } = self.frame;
+        for (spot, data) in layout.spots.iter().filter(|(_, data)| webs.is_entangled[data.value]) {
+            let shelf = cells.shelf(data.value);
+            for region in plan.holdings(spot).map(|(bin, _)| scoped(shelf.region_of(bin))).dedup() {
+                let bins = shelf.bins_of(region);
+                for source in layout.sources(task, spot).filter(|_| plan.written(spot, bins.clone()) == 0) {
+                    if plan.copies(source, bins.clone()) == 1 {
+                        self.link(Node::Copy(spot, region), Node::Copy(source, region), 0);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the relations that fix no offset.
+    fn link_operands(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region) -> Vec<(usize, usize, Pair)> {
+        let Frame { task, layout, cells, .. } = self.frame;
+        let mut others = Vec::new();
+        for (stop, (choice, regions)) in plan.stops.iter().filter_map(|(stop, taken)| Some((stop, taken.as_ref()?))) {
+            let (recipe, Action::Run { form, .. }) = (task.recipe(choice.action), choice.action) else { continue };
+            let node = |operand: usize| Node::Operand { stop, form, operand, region: scoped(regions[operand]) };
+            for pair in &recipe.pairs {
+                match pair.offset {
+                    Some(offset) => self.link(node(pair.a), node(pair.b), offset),
+                    None => others.push((self.number(node(pair.a)), self.number(node(pair.b)), *pair)),
+                }
+            }
+            for operand in (0..regions.len()).filter(|&operand| recipe.is_related(operand)) {
+                let (value, region, is_def) =
+                    (task.operand_value(choice.action, operand), scoped(regions[operand]), operand < recipe.def_count);
+                let point = if is_def { layout.stops[stop].after } else { layout.stops[stop].before };
+                let spot = value.and_then(|value| layout.spot(point, value));
+                match spot.filter(|&spot| plan.copies(spot, cells.shelf(value).bins_of(region)) == 1) {
+                    Some(spot) if is_def => self.link(Node::Copy(spot, region), node(operand), 0),
+                    Some(spot) => self.link(node(operand), Node::Copy(spot, region), 0),
+                    None => {}
+                }
+            }
+        }
+        others
+    }
+
+    /// Works out every offset, then takes out and returns the links that contradict them.
+    fn position(&mut self) -> Vec<Link> {
+        self.positions = vec![(usize::MAX, 0); self.nodes.len()];
+        for root in 0..self.nodes.len() {
+            let mut pending = VecDeque::from([(root, 0)]);
+            while let Some((node, offset)) = pending.pop_front() {
+                if self.positions[node].0 == usize::MAX {
+                    self.positions[node] = (root, offset);
+                    let beyond = |link: &Link| {
+                        if link.later == node {
+                            (link.earlier, offset + link.offset)
+                        } else {
+                            (link.later, offset - link.offset)
+                        }
+                    };
+                    pending.extend(self.links[node].iter().map(beyond));
+                }
+            }
+        }
+        let mut contradicted = Vec::new();
+        for (node, links) in self.links.iter_mut().enumerate() {
+            let wrong = links
+                .extract_if(.., |link| self.positions[link.later].1 + link.offset != self.positions[link.earlier].1);
+            contradicted.extend(wrong.filter(|link| link.later == node));
+        }
+        contradicted
+    }
+
+    fn value(&self, node: usize) -> Option<Value> {
+        let Frame { task, layout, .. } = self.frame;
+        match self.nodes[node] {
+            Node::Copy(spot, _) => Some(layout.spots[spot].value),
+            Node::Operand { stop, operand, .. } => task.program.insts[layout.stops[stop].inst].operand_value(operand),
+        }
+    }
+
+    fn zone(&self, node: usize) -> &ZoneData {
+        let (Node::Copy(_, region) | Node::Operand { region, .. }) = self.nodes[node];
+        &self.frame.task.zones.all[self.frame.cells.shelf(self.value(node)).zones[region.zone].0]
+    }
+
+    /// Whether two operands are at a known offset at which their relation cannot hold.
+    fn violates(&self, a: usize, b: usize, pair: &Pair) -> bool {
+        let ((group, own), (other_group, other)) = (self.positions[a], self.positions[b]);
+        let partner = |at: Location| {
+            Some(Location {
+                start: u32::try_from(i64::from(at.start) + other - own).ok()?,
+                width: self.zone(b).width,
+                ..at
+            })
+        };
+        group == other_group
+            && (own == other || !self.zone(a).is_unlimited)
+            && !self.zone(a).locations.iter().any(|&at| partner(at).is_some_and(|partner| pair.test.holds(at, partner)))
+    }
+
+    /// Nodes of different values that overlap at a point: of each run of such points, the first and the last.
+    fn collisions(&self) -> Vec<(usize, usize)> {
+        let Frame { task, layout, .. } = self.frame;
+        let point = |node: usize| match self.nodes[node] {
+            Node::Copy(spot, _) => Some(layout.spots[spot].point),
+            Node::Operand { stop, form, operand, .. } => {
+                let recipe = task.recipe(Action::Run { inst: layout.stops[stop].inst, form });
+                let is_dead =
+                    self.value(node).is_none_or(|value| layout.spot(layout.stops[stop].after, value).is_none());
+                (is_dead && !recipe.uses().contains(&operand)).then_some(layout.stops[stop].after)
+            }
+        };
+        let placed =
+            (0..self.nodes.len()).filter_map(|node| Some((point(node)?, self.positions[node], node))).sorted_unstable();
+        let mut found = Vec::new();
+        for ((point, (group, offset), a), (other_point, (other_group, other_offset), b)) in placed.tuple_windows() {
+            let overlap =
+                (point, group) == (other_point, other_group) && other_offset < offset + i64::from(self.zone(a).width);
+            if overlap && (self.value(a) != self.value(b) || self.value(a).is_none()) {
+                found.push(((self.value(a), self.value(b), group), point, (a, b)));
+            }
+        }
+        found.sort_unstable();
+        let runs = found.chunk_by(|a, b| a.0 == b.0 && a.1 == Point::from_u32(b.1.as_u32().saturating_sub(1)));
+        runs.flat_map(|run| [run[0].2, run[run.len() - 1].2]).dedup().collect()
+    }
+
+    /// The escapes from a shortest chain between two nodes, which `closing` may make a cycle.
+    fn cut(&self, from: usize, to: usize, closing: Option<Link>, anchors: Vec<Spot>) -> Cut {
+        let beyond = |link: Link, node: usize| link.later + link.earlier - node;
+        let mut reached_by = FxHashMap::from_iter([(from, None)]);
+        let mut pending = VecDeque::from([from]);
+        while let Some(node) = pending.pop_front().filter(|_| !reached_by.contains_key(&to)) {
+            for &link in &self.links[node] {
+                reached_by.entry(beyond(link, node)).or_insert_with(|| {
+                    pending.push_back(beyond(link, node));
+                    Some(link)
+                });
+            }
+        }
+
+        let mut escapes = Vec::new();
+        let mut next = Some((to, closing));
+        while let Some((node, outward)) = next {
+            let inward = reached_by[&node];
+            next = inward.map(|link| (beyond(link, node), inward));
+            let adjacent = [outward, inward.or(closing)].into_iter().flatten();
+            let backward = adjacent.clone().filter(|link| link.later == node).count();
+            let forward = adjacent.count() - backward;
+            match self.nodes[node] {
+                Node::Operand { stop, form, operand, region } => {
+                    escapes.push(Escape::Elsewhere { stop, form, operand, region })
+                }
+                Node::Copy(spot, region) => {
+                    escapes.extend(
+                        (backward > 0 && self.frame.layout.open_gap_into(spot).is_some())
+                            .then_some(Escape::Written(spot, region)),
+                    );
+                    escapes.extend((forward == 0).then_some(Escape::Absent(spot, region)));
+                    escapes.extend((forward == 2).then_some(Escape::Several(spot, region)));
+                }
+            }
+        }
+        escapes.sort_unstable();
+        Cut { escapes, anchors }
+    }
+}

@@ -1,0 +1,107 @@
+//! Deadlock cuts. If some values fill a set of registers and have no copy outside it, none of them can move
+//! within it: the first write would destroy another's only copy. So a cycle of copies needs one more write.
+
+use itertools::Itertools;
+use petgraph::algo::tarjan_scc;
+use petgraph::graphmap::DiGraphMap;
+
+use super::cuts::{Cut, Escape};
+use super::plan::Plan;
+use crate::exact::cells::Cell;
+use crate::exact::features::{self, Feature};
+use crate::exact::layout::{Arrival, GapData, Point};
+use crate::exact::model::Frame;
+use crate::program::Value;
+use crate::target::RegisterSet;
+
+/// A swap moves two values at once.
+const PROVED_FOR: &[Feature] = features::WITHOUT_SWAPS;
+
+pub fn find(plan: &Plan) -> Vec<Cut> {
+    let Frame { task, layout, cells, .. } = plan.frame;
+    let mut cuts = Vec::new();
+    if !features::allows(task, PROVED_FOR) {
+        return cuts;
+    }
+    for gap in layout.gaps.values().filter(|gap| gap.is_open) {
+        // The cells that each value moves into, if it has to survive.
+        let mut moves = Vec::new();
+        for (spot, value) in layout.spots_at(gap.to).filter(|&(spot, _)| layout.spots[spot].is_certain) {
+            let entered = plan.holdings(spot).map(|(bin, _)| bin).filter(|&bin| plan.written(spot, bin..bin + 1) > 0);
+            moves.extend(entered.filter(|&bin| !cells.bin(value, bin).is_boundless).map(|bin| (value, bin)));
+        }
+        let cell = |value: Value, bin: usize| cells.shelf(value).bins[bin];
+        let mut waits_for = DiGraphMap::<Cell, ()>::new();
+        for &(value, bin) in &moves {
+            for (origin, _) in layout.spot(gap.from, value).into_iter().flat_map(|spot| plan.holdings(spot)) {
+                waits_for.add_edge(cell(value, origin), cell(value, bin), ());
+            }
+        }
+        for cycle in tarjan_scc(&waits_for).into_iter().filter(|cycle| cycle.len() > 1) {
+            let moving = moves.iter().copied().filter(|&(value, bin)| cycle.contains(&cell(value, bin))).collect_vec();
+            if cycle.iter().all(|&cell| !cells.all[cell].is_boundless) {
+                let registers = cycle.iter().flat_map(|&cell| cells.all[cell].locations.clone()).collect();
+                cuts.extend(against(plan, gap, &registers, &moving));
+            }
+        }
+    }
+    cuts
+}
+
+/// Cuts that forbid each of the moves, in the gap and on the longest unbranched way to it that is as stuck.
+fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value, usize)]) -> Vec<Cut> {
+    let Frame { layout, cells, .. } = plan.frame;
+    let outside = |value: Value| {
+        let is_outside =
+            move |&bin: &usize| cells.bin(value, bin).locations.iter().any(|&at| registers.overlap(at) < at.width);
+        (0..cells.shelf(value).bins.len()).filter(is_outside)
+    };
+    let is_confined = |value: Value, point: Point| {
+        let spot = layout.spot(point, value).filter(|&spot| layout.spots[spot].is_certain);
+        spot.is_some_and(|spot| {
+            outside(value).all(|bin| plan.copies(spot, bin..bin + 1) + plan.written(spot, bin..bin + 1) == 0)
+        })
+    };
+    let inmates = layout.spots_at(gap.to).map(|(_, value)| value);
+    let inmates = inmates.filter(|&value| is_confined(value, gap.from) && is_confined(value, gap.to)).collect_vec();
+    let narrowest =
+        |value: Value| (0..cells.shelf(value).bins.len()).map(|bin| cells.bin(value, bin).locations[0].width).min();
+    if inmates.iter().filter_map(|&value| narrowest(value)).sum::<u32>() < registers.len() {
+        return Vec::new();
+    }
+
+    // A value that is live on both sides of an edge is the same there: only a loop could bind it anew.
+    let earlier = std::iter::successors(Some(gap.to), |&point| layout.only_predecessor(point));
+    let way = earlier.take_while(|&point| inmates.iter().all(|&value| is_confined(value, point))).collect_vec();
+    let mut cuts = Vec::new();
+    for way in [&way[..2], &way[..]].into_iter().dedup() {
+        let (start, rest) = (way[way.len() - 1], &way[..way.len() - 1]);
+        let spots = |points: Vec<Point>| {
+            inmates.iter().cartesian_product(points).filter_map(|(&value, point)| layout.spot(point, value))
+        };
+        let escapes_at = |points: Vec<Point>, escape: fn(_, _) -> Escape| {
+            spots(points).flat_map(move |spot| {
+                let value = layout.spots[spot].value;
+                outside(value).map(move |bin| escape(spot, cells.shelf(value).region_of(bin)))
+            })
+        };
+        let gap_ends = rest.iter().copied().filter(|&point| matches!(layout.points[point].arrival, Arrival::Gap(_)));
+        let shared = escapes_at(vec![start], Escape::Present)
+            .chain(escapes_at(gap_ends.collect(), Escape::Written))
+            .collect_vec();
+        // Anchors at the blocks' borders keep the moves of this way on it.
+        let entries = rest.iter().copied().filter(|&point| matches!(layout.points[point].arrival, Arrival::Entry(_)));
+        let borders = entries
+            .flat_map(|entry| std::iter::successors(Some(entry), |&point| layout.only_predecessor(point)).take(3));
+        let anchors = spots(borders.chain([start, gap.to]).collect()).collect_vec();
+        for &(value, bin) in moving.iter().filter(|(value, _)| inmates.contains(value)) {
+            let region = cells.shelf(value).region_of(bin);
+            let ends = layout.spot(start, value).zip(layout.spot(gap.to, value));
+            cuts.extend(ends.map(|(first, last)| {
+                let own = [Escape::Present(first, region), Escape::Absent(last, region)];
+                Cut { escapes: shared.iter().copied().chain(own).collect(), anchors: anchors.clone() }
+            }));
+        }
+    }
+    cuts
+}

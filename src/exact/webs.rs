@@ -1,0 +1,86 @@
+//! What parameters and relations say about each value, before any model is built.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use itertools::Itertools;
+use petgraph::unionfind::UnionFind;
+
+use crate::engine::Task;
+use crate::engine::zones::Zone;
+use crate::program::{Origin, Value};
+
+pub struct Webs {
+    /// Joins each parameter with its arguments.
+    by_parameters: Vec<usize>,
+    /// Also joins operands that are tied.
+    by_ties: Vec<usize>,
+    /// It is a parameter, an argument or an operand of a relation, so which copy is which can matter.
+    pub is_entangled: SecondaryMap<Value, bool>,
+    /// Each location that holds it has been written. Only parameters that `_` alone feeds are not.
+    pub is_grounded: SecondaryMap<Value, bool>,
+    /// By the index of a web of parameters.
+    zones: Vec<Vec<Zone>>,
+}
+
+impl Webs {
+    pub fn new(task: &Task) -> Self {
+        let program = task.program;
+        let mut webs = UnionFind::new(program.values.len());
+        let mut is_entangled = SecondaryMap::new();
+        let mut fed = SecondaryMap::<Value, Vec<Value>>::new();
+        for (param, arg) in program.edges.keys().flat_map(|edge| program.bindings(edge)) {
+            webs.union(param.index(), arg.index());
+            (is_entangled[param], is_entangled[arg]) = (true, true);
+            fed[arg].push(param);
+        }
+        let by_parameters = webs.clone().into_labeling();
+        for (inst, data) in &program.insts {
+            for pair in task.forms(inst).flat_map(|(_, recipe)| &recipe.pairs) {
+                let values = [pair.a, pair.b].map(|operand| data.operand_value(operand));
+                values.into_iter().flatten().for_each(|value| is_entangled[value] = true);
+                if let ([Some(a), Some(b)], Some(0)) = (values, pair.offset) {
+                    webs.union(a.index(), b.index());
+                }
+            }
+        }
+
+        let mut is_grounded = SecondaryMap::<Value, bool>::new();
+        let mut pending = program.insts.values().flat_map(|data| data.defs.clone()).collect_vec();
+        while let Some(value) = pending.pop() {
+            if !std::mem::replace(&mut is_grounded[value], true) {
+                pending.extend(&fed[value]);
+            }
+        }
+
+        let mut zones = vec![Vec::new(); program.values.len()];
+        for (value, data) in &program.values {
+            let mut pending = match data.origin {
+                Origin::Def(inst) => {
+                    let operand = program.insts[inst].defs.iter().take_while(|&&def| def != value).count();
+                    task.forms(inst).flat_map(|(form, _)| task.operand_zones(inst, form, operand)).collect()
+                }
+                Origin::Param(..) if is_grounded[value] => Vec::new(),
+                Origin::Param(..) => task.zones.all.keys().filter(|&zone| task.zone_admits(data.ty, zone)).collect(),
+            };
+            let reached: &mut Vec<Zone> = &mut zones[by_parameters[value.index()]];
+            while let Some(zone) = pending.pop() {
+                if let Err(position) = reached.binary_search(&zone) {
+                    reached.insert(position, zone);
+                    pending.extend(
+                        task.zones.leaving[zone].iter().filter(|way| task.carries(way, data.ty)).map(|way| way.to),
+                    );
+                }
+            }
+        }
+        Self { by_parameters, by_ties: webs.into_labeling(), is_entangled, is_grounded, zones }
+    }
+
+    /// Every zone that the value can reach, sorted. A parameter and its arguments have the same.
+    pub fn zones(&self, value: Value) -> &[Zone] {
+        &self.zones[self.by_parameters[value.index()]]
+    }
+
+    /// A number below the number of values, shared by values that parameters and ties join.
+    pub fn web(&self, value: Value) -> usize {
+        self.by_ties[value.index()]
+    }
+}
