@@ -145,6 +145,11 @@ impl<'a> Task<'a> {
         self.program.blocks[self.program.entry()].freq.times(self.target.save_cost(register))
     }
 
+    /// Which slot of an unlimited file a location is in.
+    pub fn slot_index(&self, location: Location) -> Option<u32> {
+        self.is_slot(location).then(|| location.start / self.target.files[location.file].stride())
+    }
+
     /// The location of a width in the `index`th slot of an unlimited file.
     pub fn slot(&self, kind: Location, index: u32) -> Location {
         let start = index.saturating_mul(self.target.files[kind.file].stride());

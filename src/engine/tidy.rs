@@ -37,6 +37,7 @@ pub fn tidy(task: &Task, allocation: &mut Allocation) {
             pending.extend(program.blocks[block].incoming.iter().map(|&edge| rank[program.edges[edge].from]));
         }
     }
+    program.blocks.keys().for_each(|block| restore_originals(task, block, &mut tidied.blocks[block]));
     renumber_slots(task, &mut tidied);
     *allocation = tidied;
 }
@@ -66,6 +67,27 @@ fn useful_steps(task: &Task, steps: &[Step], needed: &mut Needed) -> Vec<Step> {
     }
     useful.reverse();
     useful
+}
+
+/// A rematerialisation that stands where the original was left out is the original.
+fn restore_originals(task: &Task, block: Block, steps: &mut [Step]) {
+    let mut next_runs = vec![None; steps.len()];
+    for index in (1..steps.len()).rev() {
+        next_runs[index - 1] = match steps[index].action {
+            Action::Run { inst, .. } => Some(inst),
+            _ => next_runs[index],
+        };
+    }
+    let mut passed = None;
+    for (step, next_run) in steps.iter_mut().zip(next_runs) {
+        let (Action::Run { inst, form } | Action::Remat { inst, form }) = step.action else { continue };
+        if task.program.insts[inst].block == block {
+            if passed < Some(inst) && next_run.is_none_or(|next| inst < next) {
+                step.action = Action::Run { inst, form };
+            }
+            passed = passed.max(Some(inst));
+        }
+    }
 }
 
 fn renumber_slots(task: &Task, allocation: &mut Allocation) {

@@ -28,6 +28,20 @@ entity_impl!(Cell);
 pub struct Pool(u32);
 entity_impl!(Pool);
 
+/// In the complete model, the slots below this stand for a value's first, second, … copy in unnamed slots.
+pub const FIRST_NAMED_SLOT: u32 = 32;
+
+pub fn is_unnamed(task: &Task, location: Location) -> bool {
+    task.slot_index(location).is_some_and(|index| index < FIRST_NAMED_SLOT)
+}
+
+/// What the complete model knows of unlimited files.
+pub struct Slots {
+    pub named: SecondaryMap<FileId, u32>,
+    /// So many copies in unnamed slots count as never running out.
+    pub plenty: u32,
+}
+
 pub struct CellData {
     /// Sorted. No clobber, save cost or place of the values that have this cell tells them apart.
     pub locations: Vec<Location>,
@@ -48,6 +62,8 @@ pub struct PoolData {
 pub struct Shelf {
     pub bins: Vec<Cell>,
     pub zones: Vec<(Zone, Range<usize>)>,
+    /// The positions of the zones that are not memory, if there are several.
+    pub banks: Vec<usize>,
 }
 
 /// One zone of a shelf, or one bin of that zone.
@@ -75,6 +91,8 @@ impl Shelf {
 pub struct Cells {
     pub all: PrimaryMap<Cell, CellData>,
     pub pools: PrimaryMap<Pool, PoolData>,
+    /// See [`Slots::plenty`]. The pooled model counts without such a limit.
+    pub plenty: Option<u32>,
     shelves: SecondaryMap<Value, Rc<Shelf>>,
     /// For operands that have no value.
     scratch: Rc<Shelf>,
@@ -87,11 +105,12 @@ pub struct Cells {
 
 impl Cells {
     /// A cell for each location, and for so many named slots of each unlimited file.
-    pub fn named(task: &Task, webs: &Webs, named_slots: &SecondaryMap<FileId, u32>) -> Self {
-        let mut cells = Self::default();
+    pub fn named(task: &Task, webs: &Webs, slots: &Slots) -> Self {
+        let mut cells = Self { plenty: Some(slots.plenty), ..Self::default() };
+        cells.slots_of_use = SecondaryMap::with_default(Some(slots.plenty).filter(|&plenty| plenty > 1));
         let split = |zone: Zone| {
             let data = &task.zones.all[zone];
-            let slots = (1..=named_slots[data.file]).map(|index| task.slot(data.locations[0], index));
+            let slots = (0..slots.named[data.file]).map(|index| task.slot(data.locations[0], FIRST_NAMED_SLOT + index));
             data.locations.iter().copied().chain(slots).map(|location| vec![location]).collect()
         };
         let mut shelves = FxHashMap::default();
@@ -223,7 +242,7 @@ impl Cells {
         for &zone in zones {
             let first = shelf.bins.len();
             for locations in split(zone) {
-                let is_boundless = task.is_slot(locations[0]) && locations[0].start == 0;
+                let is_boundless = is_unnamed(task, locations[0]);
                 let new = |locations: &Vec<_>| {
                     self.all.push(CellData { locations: locations.clone(), is_boundless, loads: Vec::new() })
                 };
@@ -231,6 +250,8 @@ impl Cells {
             }
             shelf.zones.push((zone, first..shelf.bins.len()));
         }
+        let banks = zones.iter().positions(|&zone| !task.target.files[task.zones.all[zone].file].memory);
+        shelf.banks.extend(Some(banks.collect_vec()).filter(|banks| banks.len() > 1).into_iter().flatten());
         Rc::new(shelf)
     }
 

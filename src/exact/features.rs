@@ -22,21 +22,8 @@ pub enum Feature {
 
 use Feature::*;
 
-/// All that format 1 offers, but for swaps.
-pub const WITHOUT_SWAPS: &[Feature] = &[
-    Clobbers,
-    DestructiveMoves,
-    Relations,
-    Rematerialisation,
-    SaveCosts,
-    Temps,
-    Terminators,
-    TypedMoves,
-    UnlimitedFiles,
-];
-
 /// All that format 1 offers.
-pub const WITH_SWAPS: &[Feature] = &[
+pub const FORMAT_1: &[Feature] = &[
     Clobbers,
     DestructiveMoves,
     Relations,

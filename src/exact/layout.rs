@@ -17,7 +17,7 @@ use crate::engine::liveness::{Demand, Liveness};
 use crate::program::{Block, Edge, Inst, Value};
 
 /// For merging gaps and for running constants in gaps.
-const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
+const PROVED_FOR: &[Feature] = features::FORMAT_1;
 /// What the engines keep for each spot, roughly.
 const BYTES_PER_SPOT: usize = 200;
 

@@ -27,41 +27,57 @@ pub struct Search<'a, 't> {
 
 /// The pooled model as far as it goes, then the complete one.
 pub fn auto(search: &mut Search) -> Result<(), Stopped> {
-    if search.standing.is_settled() {
-        return Ok(());
-    }
-    let layout = Layout::new(search.task, search.budget)?;
+    let Some(layout) = search.begin()? else { return Ok(()) };
     pooled::run(search, &layout)?;
     complete::run(search, &layout, Optimiser::Sat(search.sat_solver))
 }
 
 pub fn complete(search: &mut Search, optimiser: Optimiser) -> Result<(), Stopped> {
-    if search.standing.is_settled() {
-        return Ok(());
-    }
-    complete::run(search, &Layout::new(search.task, search.budget)?, optimiser)
+    search.begin()?.map_or(Ok(()), |layout| complete::run(search, &layout, optimiser))
 }
 
 impl Search<'_, '_> {
+    /// Each instruction that is not pure pays at least its cheapest form. `None` if that settles the search.
+    fn begin(&mut self) -> Result<Option<Layout>, Stopped> {
+        let (task, program) = (self.task, self.task.program);
+        let cheapest = program.insts.iter().filter(|&(inst, _)| !task.is_pure(inst)).filter_map(|(inst, data)| {
+            task.forms(inst).map(|(_, recipe)| program.blocks[data.block].freq.times(recipe.cost)).min()
+        });
+        self.standing.raise_bound(cheapest.sum());
+        (!self.standing.is_settled()).then(|| Layout::new(task, self.budget)).transpose()
+    }
+
     /// Minimises a relaxation, whose weights are halves of thousandths, and records what that proves.
     /// `None` means that the search is settled.
-    fn bound(&mut self, relaxation: &Formula, optimiser: Optimiser) -> Result<Option<Assignment>, Stopped> {
-        let cost_of = |weight: u128| Cost::from_thousandths(u64::try_from(weight.div_ceil(2)).unwrap_or(u64::MAX));
+    fn bound(
+        &mut self,
+        relaxation: &Formula,
+        optimiser: Optimiser,
+        enough: u128,
+    ) -> Result<Option<Assignment>, Stopped> {
         let (budget, seed, ceiling) = (self.budget, self.seed, self.ceiling());
-        let mut on_bound = |weight| self.standing.raise_bound(cost_of(weight));
-        let lightest = optimiser.minimise(relaxation, &mut Query { budget, seed, ceiling, on_bound: &mut on_bound })?;
-        match (&lightest, self.standing.known.cost()) {
-            (Some(assignment), _) => self.standing.raise_bound(cost_of(relaxation.weigh(assignment))),
+        let mut on_bound = |weight: u128| {
+            self.standing.raise_bound(Cost::from_thousandths(u64::try_from(weight.div_ceil(2)).unwrap_or(u64::MAX)));
+        };
+        let found =
+            optimiser.minimise(relaxation, &mut Query { budget, seed, ceiling, enough, on_bound: &mut on_bound })?;
+        match (&found, self.standing.known.cost()) {
+            (Some(_), _) => {}
             (None, Some(cost)) => self.standing.raise_bound(cost),
             (None, None) => self.standing.prove_infeasible(),
         }
-        Ok(lightest.filter(|_| !self.standing.is_settled()))
+        Ok(found.filter(|_| !self.standing.is_settled()))
     }
 
     /// Minimises a formula that leaves allocations out, and so proves nothing.
     fn improve(&mut self, restriction: &Formula, optimiser: Optimiser) -> Result<Option<Assignment>, Stopped> {
-        let mut query = Query { budget: self.budget, seed: self.seed, ceiling: self.ceiling(), on_bound: &mut |_| {} };
-        optimiser.minimise(restriction, &mut query)
+        let (budget, seed, ceiling, enough) = (self.budget, self.seed, self.ceiling(), self.floor());
+        optimiser.minimise(restriction, &mut Query { budget, seed, ceiling, enough, on_bound: &mut |_| {} })
+    }
+
+    /// An assignment that weighs no more than this cannot raise the bound.
+    fn floor(&self) -> u128 {
+        2 * u128::from(self.standing.known.lower_bound.thousandths())
     }
 
     /// An allocation that beats the best so far weighs less than this.

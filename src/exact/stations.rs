@@ -13,7 +13,7 @@ use super::features::{self, Feature};
 use super::layout::{Arrival, Layout, Spot};
 use crate::engine::Task;
 
-const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
+const PROVED_FOR: &[Feature] = features::FORMAT_1;
 /// The frequency of a way on which nothing can be inserted.
 const CLOSED: u128 = u128::MAX;
 

@@ -26,6 +26,17 @@ const MIP_CALLBACK: c_int = 6;
 /// Branch and bound calls back far less often than the simplex method.
 const WORK_PER_MIP_CALLBACK: u64 = 200;
 
+/// On these models, they cost more time than they save.
+const DISABLED_OPTIONS: [&str; 7] = [
+    "mip_allow_cut_separation_at_nodes",
+    "mip_allow_restart",
+    "mip_detect_symmetry",
+    "mip_heuristic_run_feasibility_jump",
+    "mip_heuristic_run_rens",
+    "mip_heuristic_run_rins",
+    "mip_heuristic_run_root_reduced_cost",
+];
+
 pub enum Verdict {
     /// A lightest assignment, or that there is none below the ceiling.
     Proved(Option<Assignment>),
@@ -76,7 +87,7 @@ impl Ilp<'_, '_> {
             if start.is_none() {
                 start = self.run(Scope::Around(solution.columns()), None)?.and_then(|near| self.rounded(&near));
             }
-            if start.as_ref().is_some_and(|start| self.weigh(start) == bound) {
+            if start.as_ref().is_some_and(|start| self.weigh(start) == bound || self.will_do(start)) {
                 return Ok(Verdict::Proved(start));
             }
         }
@@ -88,6 +99,7 @@ impl Ilp<'_, '_> {
         let Some(solved) = self.run(Scope::Whole, start.as_ref())? else { return Ok(Verdict::Imprecise) };
         let bound = solved.double_info_value(c"mip_dual_bound").map_or(0, believed);
         Ok(match (solved.status(), self.rounded(&solved)) {
+            (_, Some(found)) if self.will_do(&found) => Verdict::Proved(Some(found)),
             (HighsModelStatus::Infeasible, _) if start.is_none() => Verdict::Proved(None),
             (HighsModelStatus::Optimal, _) if start.is_none() && bound >= self.ceiling => Verdict::Proved(None),
             (HighsModelStatus::Optimal, Some(best)) if self.weigh(&best) == bound && bound < self.ceiling => {
@@ -95,6 +107,10 @@ impl Ilp<'_, '_> {
             }
             _ => Verdict::Imprecise,
         })
+    }
+
+    fn will_do(&self, assignment: &Assignment) -> bool {
+        self.formula.weigh(assignment) <= self.query.enough.min(self.query.ceiling - 1)
     }
 
     fn weigh(&self, assignment: &Assignment) -> u128 {
@@ -119,12 +135,33 @@ impl Ilp<'_, '_> {
         model.set_option("threads", 1);
         model.set_option("random_seed", (self.query.seed % (1 << 31)) as i32);
         model.set_option("mip_rel_gap", 0.0);
-        model.set_option("mip_heuristic_run_feasibility_jump", false);
+        model.set_option("mip_pscost_minreliable", 0);
+        DISABLED_OPTIONS.into_iter().for_each(|option| model.set_option(option, false));
+        for kv in std::env::var("HO").unwrap_or_default().split_whitespace() {
+            let (k, v) = kv.split_once('=').unwrap();
+            if let Ok(b) = v.parse::<bool>() {
+                model.set_option(k, b)
+            } else if let Ok(i) = v.parse::<i32>() {
+                model.set_option(k, i)
+            } else if let Ok(f) = v.parse::<f64>() {
+                model.set_option(k, f)
+            } else {
+                model.set_option(k, v)
+            }
+        }
         if let Some(left) = budget.time_left() {
             model.set_option("time_limit", left.as_secs_f64());
         }
         if matches!(scope, Scope::Whole) && self.ceiling < TRUSTED_WEIGHT {
             model.set_option("objective_bound", self.ceiling as f64 - 0.5);
+        }
+        if let Some(enough) =
+            self.query.enough.checked_sub(self.formula.fixed_weight()).filter(|_| matches!(scope, Scope::Whole))
+        {
+            model.set_option(
+                "objective_target",
+                (enough / self.unit).min(self.ceiling - 1).min(TRUSTED_WEIGHT - 1) as f64 + 0.25,
+            );
         }
         if let Some(start) = start {
             let values = self.formula.variables().keys().map(|var| f64::from(start[var])).collect_vec();

@@ -47,7 +47,7 @@ pub fn minimise(formula: &Formula, solver: SatSolver, query: &mut Query) -> Resu
 
     let (mut bound, mut ceiling, mut best) = (formula.fixed_weight(), query.ceiling, None);
     let mut threshold = search.threshold_below(u128::MAX);
-    while bound < ceiling {
+    while bound < ceiling && (best.is_none() || ceiling > query.enough) {
         let heavy = search.penalties.iter().filter(|(_, penalty)| penalty.weight >= threshold);
         let assumptions = heavy.map(|(&literal, _)| !literal).collect_vec();
         match search.clauses.solve(&assumptions)? {

@@ -28,6 +28,8 @@ pub struct Query<'a> {
     pub seed: u64,
     /// Only assignments that weigh less than this are of interest.
     pub ceiling: u128,
+    /// Of those, one that weighs no more than this will do, even if there are lighter ones.
+    pub enough: u128,
     /// Told each time it is proved that no assignment weighs less than some weight.
     pub on_bound: &'a mut dyn FnMut(u128),
 }
@@ -45,6 +47,8 @@ impl Optimiser {
             },
             Self::Sat(solver) => maxsat::minimise(formula, solver, query)?,
         };
+        let weight = lightest.as_ref().map(|assignment| formula.weigh(assignment));
+        weight.filter(|&weight| weight > query.enough).into_iter().for_each(&mut *query.on_bound);
         Ok(lightest.map(|assignment| trim::trim(formula, &assignment)))
     }
 }

@@ -86,8 +86,13 @@ impl Backend {
                     varisat.model().ok_or(Stopped)?.iter().for_each(|lit| values[lit.index()] = lit.is_positive());
                     return Ok(Answer::Model(values));
                 }
-                let core = varisat.failed_core().ok_or(Stopped)?.iter();
-                Ok(Answer::Core(core.map(|lit| Lit::new(lit.index() as u32, lit.is_negative())).collect()))
+                // varisat 0.2.2 can leave assumptions out of a core, so one counts only once it fails alone.
+                let core = varisat.failed_core().ok_or(Stopped)?.to_vec();
+                varisat.assume(&core);
+                if varisat.solve().map_err(|_| Stopped)? {
+                    return Ok(Answer::Core(assumptions.to_vec()));
+                }
+                Ok(Answer::Core(core.iter().map(|lit| Lit::new(lit.index() as u32, lit.is_negative())).collect()))
             }
         }
     }

@@ -1,4 +1,5 @@
-//! A solution of the complete model, in which slot 0 still stands for all the unnamed slots.
+//! A solution of the complete model, whose unnamed slots have no numbers yet. A step has them all as slot 0,
+//! and a state has a value's copies in slots 0, 1 and so on.
 
 use cranelift_entity::SecondaryMap;
 
@@ -9,11 +10,11 @@ use crate::exact::model::{Choice, Model, Stock};
 use crate::program::Value;
 use crate::solver::Assignment;
 
-/// A step and, if it is a swap, the values that it carries.
 #[derive(Clone, Debug)]
 pub struct Deed {
     pub step: Step,
-    pub carried: Vec<Value>,
+    /// For a swap, the value that each operand receives.
+    pub arriving: Vec<Option<Value>>,
 }
 
 #[derive(Default)]
@@ -30,9 +31,11 @@ impl Draft {
         let mut draft = Self::default();
         for point in layout.points.keys() {
             for (spot, value) in layout.spots_at(point) {
-                let bins =
-                    (0..cells.shelf(value).bins.len()).filter(|&bin| assignment.holds(&model.stock(spot).in_bin(bin)));
-                draft.states[point].extend(bins.map(|bin| (cells.bin(value, bin).locations[0], value)));
+                for bin in (0..cells.shelf(value).bins.len()).filter(|&bin| assignment.holds(&model.stock(spot).in_bin(bin))) {
+                    let first = cells.bin(value, bin).locations[0];
+                    let further = (1..assignment.value(&model.stock(spot).copies(bin..bin + 1))).map(|index| task.slot(first, index as u32));
+                    draft.states[point].extend([first].into_iter().chain(further).map(|at| (at, value)));
+                }
             }
         }
         let deed = |choices: &[Choice], stock_of: &dyn Fn(Value) -> Option<Stock>| {
@@ -45,9 +48,11 @@ impl Draft {
                 let bin = stock.and_then(|stock| bins.find(|&bin| assignment.holds(&stock.in_bin(bin))));
                 cells.bin(value, bin.unwrap_or(first)).locations[0]
             });
-            let carried = choice.carried.iter().filter(|(_, arrived)| arrived.iter().any(|sum| assignment.holds(sum)));
+            let arriving = |operand: usize| {
+                choice.carried.iter().find(|(_, arrived)| assignment.holds(&arrived[operand])).map(|&(value, _)| value)
+            };
             let step = Step { action: choice.action, operands: operands.collect() };
-            Some(Deed { step, carried: carried.map(|&(value, _)| value).collect() })
+            Some(Deed { step, arriving: (0..2).filter(|_| !choice.carried.is_empty()).map(arriving).collect() })
         };
         for (stop, data) in &layout.stops {
             let stock_of = |value| Some(Stock::clone(model.stock(layout.spot(data.before, value))));

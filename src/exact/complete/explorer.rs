@@ -4,8 +4,8 @@
 //! cannot be done from a state cannot be done from any part of it.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -13,9 +13,11 @@ use smallvec::SmallVec;
 
 use super::draft::{Deed, Draft};
 use super::lessons::Lesson;
+use super::symmetry::images;
 use super::transitions::{Bits, Transitions};
 use crate::budget::{Budget, Stopped};
 use crate::engine::{Held, Task};
+use crate::exact::cells::is_unnamed;
 use crate::exact::layout::Gap;
 use crate::exact::model::Model;
 use crate::program::Value;
@@ -25,6 +27,7 @@ use crate::target::Location;
 /// What one state costs in memory, roughly, and in the units of effort that count tried steps.
 const BYTES_PER_STATE: usize = 160;
 const EFFORT_PER_WORK: usize = 500;
+const MOST_IMAGES: usize = 100;
 
 pub enum Outcome {
     Found(u64, Vec<Deed>),
@@ -47,6 +50,8 @@ pub struct Explorer<'a> {
     task: &'a Task<'a>,
     transitions: Transitions,
     question: Question,
+    /// The first register of each.
+    named_slots: Vec<Location>,
     effort: usize,
 }
 
@@ -71,11 +76,13 @@ impl<'a> Explorer<'a> {
         // Other named slots are no better than unnamed ones.
         let is_relevant = |at: Location| {
             !task.is_slot(at)
-                || at.start == 0
+                || is_unnamed(task, at)
                 || question.start.iter().chain(&question.goal).any(|held| held.0.overlaps(at))
         };
         let transitions = Transitions::new(task, cells, &closure(task, &question.goal), is_relevant, effort / 8)?;
-        Some(Self { task, transitions, question, effort })
+        let registers = cells.pools.values().map(|pool| pool.registers.runs()[0]);
+        let named_slots = registers.filter(|&register| task.is_slot(register)).collect();
+        Some(Self { task, transitions, question, named_slots, effort })
     }
 
     pub fn cheapest(&self, budget: &Budget) -> Result<Outcome, Stopped> {
@@ -83,7 +90,7 @@ impl<'a> Explorer<'a> {
     }
 
     /// Asks less of the goal and grants more to the start, for as long as the price provably stays.
-    pub fn generalise(&self, price: u64, budget: &Budget) -> Result<Lesson, Stopped> {
+    pub fn generalise(&self, price: u64, budget: &Budget) -> Result<BTreeSet<Lesson>, Stopped> {
         let mut question = self.question.clone();
         let attempt = |question: &mut Question, change: &dyn Fn(&mut Question)| {
             let mut easier = question.clone();
@@ -105,7 +112,16 @@ impl<'a> Explorer<'a> {
                 attempt(&mut question, &|easier| easier.start.push(copy))?;
             }
         }
-        Ok(Lesson { values, start: question.start, goal: question.goal, unsaved: question.unsaved, price })
+        let Question { mut start, mut goal, unsaved } = question;
+        start.retain(|copy| values.contains(&copy.1));
+        start.sort_unstable();
+        goal.sort_unstable();
+        Ok(images(
+            self.task,
+            &self.transitions, &self.named_slots,
+            Lesson { values, start, goal, unsaved, price },
+            MOST_IMAGES,
+        ))
     }
 
     /// Ends early once the price is known to be at least `enough`.

@@ -1,12 +1,15 @@
 //! What the explorer has proved about gaps, as rows.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use num_integer::Integer;
+use rustc_hash::FxHashMap;
 
 use crate::budget::{Budget, Stopped};
 use crate::engine::{Held, Task};
 use crate::exact::cells::Pool;
-use crate::exact::layout::{Gap, Point};
+use crate::exact::layout::{Gap, Point, Spot};
 use crate::exact::model::Model;
 use crate::program::Value;
 use crate::solver::Sum;
@@ -17,6 +20,7 @@ const LARGEST_PRICE: u64 = 1 << 10;
 
 /// In any gap, it costs at least `price` to reach `goal` while `values` start nowhere but in `start`, and no
 /// register of `unsaved` is written.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lesson {
     /// The goal's values, and all that they can be rematerialised from.
     pub values: Vec<Value>,
@@ -32,24 +36,45 @@ impl Lesson {
         self.price == u64::MAX || self.price / unit(task) <= LARGEST_PRICE
     }
 
-    /// At least 1 exactly if the lesson applies to the gap. `None` if it never can.
-    fn trigger(&self, model: &Model, gap: Gap) -> Option<Sum> {
+    /// At least 1 if the lesson applies to the gap. `None` if it never can.
+    fn trigger(&self, model: &mut Model, gap: Gap, literals: &mut Literals) -> Option<Sum> {
         let (layout, cells) = (model.frame.layout, model.frame.cells);
         let data = &layout.gaps[gap];
         self.values.iter().all(|&value| layout.spot(data.to, value).is_some()).then_some(())?;
-        let held = |point: Point, is_counted: &dyn Fn(Held) -> bool| {
-            Sum::of(self.values.iter().flat_map(|&value| {
-                let stock = model.stock(layout.spot(point, value));
-                let bins = (0..cells.shelf(value).bins.len())
-                    .filter(move |&bin| is_counted((cells.bin(value, bin).locations[0], value)));
-                bins.map(|bin| stock.in_bin(bin))
-            }))
+        let mut held = |point: Point, is_counted: &dyn Fn(&Held) -> bool| {
+            let mut sum = Sum::default();
+            for spot in self.values.iter().filter_map(|&value| layout.spot(point, value)) {
+                let copies = literals.entry(spot).or_insert_with(|| copies_at(model, spot));
+                sum += Sum::of(copies.iter().filter(|(copy, _)| is_counted(copy)).map(|(_, literal)| literal));
+            }
+            sum
         };
+        let reached = held(data.to, &|copy| self.goal.contains(copy)) - (self.goal.len() as i64 - 1);
+        let started_elsewhere = held(data.from, &|copy| !self.start.contains(copy));
         let is_unsaved = |&(pool, _): &(Pool, _)| self.unsaved.contains(&cells.pools[pool].registers.runs()[0]);
-        let saves = Sum::of(model.saved.iter().filter(is_unsaved).map(|(_, &saved)| saved));
-        let reached = held(data.to, &|copy| self.goal.contains(&copy)) - (self.goal.len() as i64 - 1);
-        Some(reached - held(data.from, &|copy| !self.start.contains(&copy)) - saves)
+        Some(reached - started_elsewhere - Sum::of(model.saved.iter().filter(is_unsaved).map(|(_, &saved)| saved)))
     }
+}
+
+type Literals = FxHashMap<Spot, Vec<(Held, Sum)>>;
+
+/// Each copy that a spot can have, and whether it has it.
+fn copies_at(model: &mut Model, spot: Spot) -> Vec<(Held, Sum)> {
+    let (task, cells, value) = (model.frame.task, model.frame.cells, model.frame.layout.spots[spot].value);
+    let stock = model.stock(spot).clone();
+    let mut copies = Vec::new();
+    for bin in 0..cells.shelf(value).bins.len() {
+        let first = cells.bin(value, bin).locations[0];
+        let mut flags = vec![stock.in_bin(bin)];
+        for index in 1..cells.counted_up_to(value, bin).unwrap_or(1) {
+            flags.push(model.formula.flag().into());
+            model.formula.at_most(&flags[index as usize], &flags[index as usize - 1]);
+        }
+        model.formula.equal(Sum::of(&flags), stock.copies(bin..bin + 1));
+        let locations = [first].into_iter().chain((1..).map(|index| task.slot(first, index)));
+        copies.extend(locations.map(|at| (at, value)).zip(flags));
+    }
+    copies
 }
 
 /// What every price of inserted code is a multiple of, in halves.
@@ -60,13 +85,14 @@ fn unit(task: &Task) -> u64 {
 }
 
 /// A gap to which a lesson applies pays a surcharge, if the model would price it lower.
-pub fn apply(model: &mut Model, lessons: &[Lesson], budget: &Budget) -> Result<(), Stopped> {
+pub fn apply(model: &mut Model, lessons: &BTreeSet<Lesson>, budget: &Budget) -> Result<(), Stopped> {
     let (task, layout) = (model.frame.task, model.frame.layout);
     let unit = unit(task);
+    let mut literals = Literals::default();
     for gap in layout.gaps.keys().filter(|&gap| layout.gaps[gap].is_open) {
         let mut owed = Vec::new();
         for lesson in lessons.iter().filter(|lesson| lesson.is_expressible(task)) {
-            let Some(trigger) = lesson.trigger(model, gap) else { continue };
+            let Some(trigger) = lesson.trigger(model, gap, &mut literals) else { continue };
             if lesson.price == u64::MAX {
                 model.formula.at_most(trigger, 0);
             } else {

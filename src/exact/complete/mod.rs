@@ -4,8 +4,12 @@
 mod draft;
 mod explorer;
 mod lessons;
+mod numbering;
 mod slots;
+mod symmetry;
 mod transitions;
+
+use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
@@ -24,19 +28,22 @@ use crate::solver::{Assignment, Optimiser};
 use draft::Draft;
 use explorer::{Explorer, Outcome};
 use lessons::Lesson;
+use numbering::number_slots;
+use slots::SlotLevel;
 
-const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
-/// While the explorer can judge a gap, lessons are cheaper than further steps.
-const STEPS_BESIDE_LESSONS: usize = 3;
+const PROVED_FOR: &[Feature] = features::FORMAT_1;
+/// A step slows the solvers far more than a lesson does, so a gap gets one only after so many lessons.
+const LESSONS_PER_STEP: usize = 30;
 /// The explorer's first allowance in a gap. It doubles each time that it does not suffice.
 const FIRST_EFFORT: usize = 200_000;
 
 struct Refinement {
     detail: Detail,
-    lessons: Vec<Lesson>,
+    lessons: BTreeSet<Lesson>,
     efforts: SecondaryMap<Gap, usize>,
-    /// How many slots of each parameter have names.
-    slot_level: u32,
+    /// How often each gap has taught a lesson.
+    faults: SecondaryMap<Gap, usize>,
+    slot_level: SlotLevel,
 }
 
 pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result<(), Stopped> {
@@ -46,15 +53,29 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
     }
     let (webs, stations) = (Webs::new(task), Stations::everywhere(layout));
     let efforts = SecondaryMap::with_default(FIRST_EFFORT);
-    let mut refinement = Refinement { detail: Detail::default(), lessons: Vec::new(), efforts, slot_level: 0 };
+    let mut refinement = Refinement { detail: Detail::default(), lessons: BTreeSet::new(), efforts, faults: SecondaryMap::new(), slot_level: SlotLevel::default() };
     while !search.standing.is_settled() {
-        let named_slots = slots::needed(task, layout, &webs, &refinement.detail, refinement.slot_level);
-        let cells = Cells::named(task, &webs, &named_slots);
+        let cells = Cells::named(task, &webs, &refinement.slot_level.slots(task, layout, &webs, &refinement.detail));
         let frame = Frame { task, layout, webs: &webs, cells: &cells, stations: &stations };
         let mut model = Model::new(frame, &refinement.detail, search.budget)?;
-        let unnamed_parameters = slots::name_parameters(&mut model, refinement.slot_level);
+        let unnamed_parameters = refinement.slot_level.name_parameters(&mut model);
         lessons::apply(&mut model, &refinement.lessons, search.budget)?;
-        let Some(assignment) = search.bound(&model.formula, optimiser)? else { break };
+        // Until there is an allocation, any solution has something to teach.
+        let enough =
+            if search.standing.known.best.is_none() && matches!(optimiser, Optimiser::Ilp) { u128::MAX } else { search.floor() };
+        let Some(assignment) = search.bound(&model.formula, optimiser, enough)? else { break };
+        if std::env::var_os("TRACE").is_some() {
+            eprintln!(
+                "complete {} vars {} rows weight {} lessons {} steps {:?} level {} left {:?}",
+                model.formula.variables().len(),
+                model.formula.row_count(),
+                model.formula.weigh(&assignment) as f64 / 2000.0,
+                refinement.lessons.len(),
+                refinement.detail.steps.values().collect_vec(),
+                refinement.slot_level.0,
+                search.budget.time_left()
+            );
+        }
         let were_slots_named = refinement.detail.names_slots;
         if refinement.learn(search, &model, &assignment)? && were_slots_named {
             // Unnamed slots may only be a tie with a real allocation, so look for one without them.
@@ -77,7 +98,7 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
 /// Returns the realisation's prices, and whether the checker accepted it. It refuses values that share a slot.
 fn offer(search: &mut Search, model: &Model, draft: &Draft) -> (SecondaryMap<Gap, u64>, bool) {
     let (task, layout) = (search.task, model.frame.layout);
-    let Realisation { allocation, prices } = realise(task, layout, &slots::assign(task, layout, draft));
+    let Realisation { allocation, prices } = realise(task, layout, &number_slots(task, layout, draft));
     let valid = allocation.filter(|allocation| replay(task.target, task.program, allocation).is_ok());
     (prices, valid.and_then(|allocation| search.standing.offer(allocation)).is_some())
 }
@@ -87,8 +108,10 @@ impl Refinement {
     fn learn(&mut self, search: &mut Search, model: &Model, assignment: &Assignment) -> Result<bool, Stopped> {
         let layout = model.frame.layout;
         let mut draft = Draft::read(model, assignment);
+        let is_beaten =
+            |search: &Search| search.standing.is_settled() || search.ceiling() <= model.formula.weigh(assignment);
         let (prices, _) = offer(search, model, &draft);
-        if search.standing.is_settled() {
+        if is_beaten(search) {
             return Ok(false);
         }
 
@@ -101,10 +124,13 @@ impl Refinement {
                 explorer.as_ref().map_or(Ok(Outcome::AtLeast(0)), |explorer| explorer.cheapest(search.budget))?;
             let is_decided = !matches!(outcome, Outcome::AtLeast(_));
             if let Some(explorer) = explorer.filter(|_| outcome.price() > paid) {
-                let lesson = explorer.generalise(outcome.price(), search.budget)?;
-                let is_taught = is_decided && lesson.is_expressible(search.task);
-                self.detail.steps[gap] += usize::from(!is_taught || self.detail.steps[gap] < STEPS_BESIDE_LESSONS);
-                self.lessons.push(lesson);
+                let lessons = explorer.generalise(outcome.price(), search.budget)?;
+                let is_taught = is_decided && lessons.iter().all(|lesson| lesson.is_expressible(search.task));
+                self.faults[gap] += 1;
+                let is_overdue = self.faults[gap].is_multiple_of(crate::knob("F", LESSONS_PER_STEP));
+                self.detail.steps[gap] += usize::from(!is_taught || is_overdue);
+                self.efforts[gap] = self.efforts[gap].saturating_mul(if is_decided { 1 } else { 2 });
+                self.lessons.extend(lessons);
                 is_refined = true;
             } else if !is_decided {
                 undecided.push((gap, prices[gap] > paid));
@@ -114,7 +140,7 @@ impl Refinement {
             }
         }
         let (_, is_valid) = offer(search, model, &draft);
-        if search.standing.is_settled() {
+        if is_beaten(search) {
             return Ok(false);
         }
 
@@ -128,8 +154,8 @@ impl Refinement {
             for &gap in escaped.iter().filter(|_| self.detail.names_slots) {
                 self.detail.steps[gap] += 1;
             }
-            self.slot_level += 1;
-            self.detail.names_slots = true;
+            self.slot_level.0 += 1;
+            self.detail.names_slots = self.slot_level.names() > 0;
         } else if !is_refined && undecided.is_empty() {
             search.standing.withdraw("the complete model priced an allocation below its cost".into());
         }

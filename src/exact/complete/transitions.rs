@@ -1,6 +1,7 @@
 //! Every step that can be inserted for some values, as the copies that it needs, destroys and makes.
 //!
-//! Slot 0 stands for any number of slots: nothing in it is destroyed, and it suits any relation with itself.
+//! An operand in slot 0 is in any unnamed slot, and suits any relation with another such. A value that has
+//! `n` copies there is in slots 0 to `n − 1`, and once it has plenty, it never has fewer.
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -10,7 +11,8 @@ use super::draft::Deed;
 use crate::allocation::{Action, Step};
 use crate::cost::Cost;
 use crate::engine::{Held, Task};
-use crate::exact::cells::Cells;
+use crate::exact::cells::{Cells, is_unnamed};
+use crate::exact::model::destroyed_uses;
 use crate::program::Value;
 use crate::target::Location;
 
@@ -21,6 +23,10 @@ pub struct Bits(SmallVec<[u64; 2]>);
 impl Bits {
     pub fn len(&self) -> u64 {
         self.0.iter().map(|word| u64::from(word.count_ones())).sum()
+    }
+
+    pub fn ones(&self) -> impl Iterator<Item = usize> {
+        (0..64 * self.0.len()).filter(|position| self.0[position / 64] >> (position % 64) & 1 == 1)
     }
 
     pub fn is_within(&self, other: &Self) -> bool {
@@ -49,7 +55,7 @@ impl Bits {
 
 pub struct Transition {
     pub needs: Bits,
-    loses: Bits,
+    pub loses: Bits,
     pub gains: Bits,
     /// In halves of a unit.
     pub price: u64,
@@ -62,10 +68,7 @@ pub struct Transitions {
     /// Sorted.
     pub copies: Vec<Held>,
     pub all: Vec<Transition>,
-}
-
-fn is_unnamed(task: &Task, location: Location) -> bool {
-    task.is_slot(location) && location.start == 0
+    plenty: u32,
 }
 
 impl Transitions {
@@ -80,9 +83,10 @@ impl Transitions {
         let locations = |value: Option<Value>| {
             cells.shelf(value).bins.iter().map(|&cell| cells.all[cell].locations[0]).filter(|&at| is_relevant(at))
         };
-        let copies =
-            values.iter().flat_map(|&value| locations(Some(value)).map(move |at| (at, value))).sorted().collect_vec();
-        let mut table = Self { copies, all: Vec::new() };
+        let plenty = cells.plenty.unwrap_or(1);
+        let counted = |at: Location| (1..plenty).filter(move |_| is_unnamed(task, at)).map(move |index| task.slot(at, index)).chain([at]);
+        let copies = values.iter().flat_map(|&value| locations(Some(value)).flat_map(counted).map(move |at| (at, value)));
+        let mut table = Self { copies: copies.sorted().collect(), all: Vec::new(), plenty };
         let mut fuel = limit / table.copies.len().div_ceil(128).max(1);
         let mut seen = FxHashSet::default();
         for action in task.insertions(values).into_iter().sorted_by_key(|&action| task.recipe(action).cost) {
@@ -120,38 +124,57 @@ impl Transitions {
         Bits(words)
     }
 
-    /// One transition, or for a swap one for each pair of values that it may carry.
+    /// For a swap, there are transitions for each pair of values that it may carry.
     fn effects(&self, task: &Task, values: &[Value], step: Step) -> Vec<Transition> {
         let (recipe, at) = (task.recipe(step.action), &step.operands);
-        let written = recipe.written().map(|operand| at[operand]).chain(recipe.clobbers.runs().iter().copied());
-        let written = written.filter(|&location| !is_unnamed(task, location)).collect_vec();
-        let loses =
-            self.bits(self.copies.iter().filter(|copy| written.iter().any(|location| location.overlaps(copy.0))));
-        let registers = written.iter().flat_map(|location| location.registers());
-        let saves = registers.filter(|&register| task.save_price(register) > Cost::ZERO).sorted().dedup().collect_vec();
-        let transition = |needs: Vec<Held>, gains: Vec<Held>| Transition {
-            needs: self.bits(&needs),
-            loses: loses.clone(),
-            gains: self.bits(&gains),
-            price: 2 * recipe.cost,
-            saves: saves.clone(),
-            deed: Deed {
-                step: step.clone(),
-                carried: gains.iter().map(|copy| copy.1).filter(|_| recipe.def_count == 2).collect(),
-            },
-        };
         let held = |operand: usize| Some((at[operand], task.operand_value(step.action, operand)?));
         if let Some(result) = held(0) {
-            return vec![transition(recipe.uses().filter_map(held).collect(), vec![result])];
+            let destroyed = destroyed_uses(recipe);
+            let reads = recipe.uses().filter_map(|operand| Some((held(operand)?, destroyed.contains(&operand))));
+            return self.variants(task, Deed { step: step.clone(), arriving: Vec::new() }, reads.collect(), vec![result]);
         }
-        let fits_both =
-            |&value: &Value| at.iter().all(|&location| self.copies.binary_search(&(location, value)).is_ok());
+        let fits_both = |&value: &Value| at.iter().all(|&location| self.copies.binary_search(&(location, value)).is_ok());
         let cargo = values.iter().copied().filter(fits_both).map(Some).chain([None]).collect_vec();
+        let copies = |contents: [Option<Value>; 2]| at.iter().zip(contents).filter_map(|(&at, value)| Some((at, value?)));
         let pairs = cargo.iter().cartesian_product(&cargo).filter(|(a, b)| a != b);
-        let copies = |contents: [Option<Value>; 2]| {
-            at.iter().zip(contents).filter_map(|(&at, value)| Some((at, value?))).collect()
+        let variants = pairs.flat_map(|(&a, &b)| {
+            let reads = copies([a, b]).map(|copy| (copy, true)).collect();
+            self.variants(task, Deed { step: step.clone(), arriving: vec![b, a] }, reads, copies([b, a]).collect())
+        });
+        variants.collect()
+    }
+
+    /// One transition for each count that the values can have in the unnamed slots that lose or gain a copy.
+    /// Each read says whether it destroys.
+    fn variants(&self, task: &Task, deed: Deed, reads: Vec<(Held, bool)>, writes: Vec<Held>) -> Vec<Transition> {
+        let (recipe, at) = (task.recipe(deed.step.action), &deed.step.operands);
+        let written = recipe.written().map(|operand| at[operand]).chain(recipe.clobbers.runs().iter().copied());
+        let written = written.filter(|&location| !is_unnamed(task, location)).collect_vec();
+        let overwritten = self.copies.iter().filter(|copy| written.iter().any(|location| location.overlaps(copy.0))).collect_vec();
+        let registers = written.iter().flat_map(|location| location.registers());
+        let saves = registers.filter(|&register| task.save_price(register) > Cost::ZERO).sorted().dedup().collect_vec();
+
+        let nth = |(at, value): Held, index: u32| if is_unnamed(task, at) { (task.slot(at, index), value) } else { (at, value) };
+        let changes = reads.iter().copied().chain(writes.iter().map(|&copy| (copy, true)));
+        let indices = changes.map(|(copy, changes)| 0..if changes && is_unnamed(task, copy.0) { self.plenty } else { 1 });
+        let variant = |indices: Vec<u32>| {
+            let (mut needs, mut loses, mut gains) = (Vec::new(), Vec::new(), Vec::new());
+            for (&(copy, destroys), &index) in reads.iter().zip(&indices) {
+                needs.push(nth(copy, index));
+                if destroys && is_unnamed(task, copy.0) && index + 1 < self.plenty {
+                    loses.extend((index..self.plenty).map(|index| nth(copy, index)));
+                }
+            }
+            for (&copy, &index) in writes.iter().zip(&indices[reads.len()..]) {
+                gains.push(nth(copy, index));
+                let below = index.checked_sub(1).map(|index| nth(copy, index));
+                needs.extend(below);
+                below.is_none_or(|below| !loses.contains(&below)).then_some(())?;
+            }
+            let (needs, loses, gains) = (self.bits(&needs), self.bits(overwritten.iter().copied().chain(&loses)), self.bits(&gains));
+            Some(Transition { needs, loses, gains, price: 2 * recipe.cost, saves: saves.clone(), deed: deed.clone() })
         };
-        pairs.map(|(&a, &b)| transition(copies([a, b]), copies([b, a]))).collect()
+        indices.multi_cartesian_product().filter_map(variant).collect()
     }
 }
 

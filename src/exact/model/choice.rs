@@ -45,6 +45,9 @@ impl Choice {
     }
 }
 
+/// By value and bin, how many copies a step destroys by reading them.
+pub(super) type Consumption = BTreeMap<(Value, usize), Sum>;
+
 /// A value's stock before a step, and what is left of it afterwards.
 pub(super) struct Passage {
     pub value: Value,
@@ -134,11 +137,11 @@ impl Model<'_> {
     }
 
     /// The rows that join a step, which is at most one of `choices`, to the stocks around it. The passages
-    /// are sorted by value, and include every value that is read.
-    pub(super) fn pass(&mut self, choices: &[Choice], passages: &[Passage]) {
+    /// are sorted by value, and include every value that is read. `consumed` starts with what swaps take away.
+    pub(super) fn pass(&mut self, choices: &[Choice], passages: &[Passage], mut consumed: Consumption) {
         let (task, cells) = (self.frame.task, self.frame.cells);
         let mut reads = BTreeMap::<(Value, usize, Region), Sum>::new();
-        let mut consumed = BTreeMap::<(Value, usize), Sum>::new();
+        let mut reads_from_banks = BTreeMap::<(Value, usize), Sum>::new();
         for choice in choices {
             let recipe = task.recipe(choice.action);
             let destroyed = destroyed_uses(recipe);
@@ -150,25 +153,30 @@ impl Model<'_> {
                     for region in [*region].into_iter().chain(zone).dedup() {
                         *reads.entry((value, operand, region)).or_default() += picked;
                     }
+                    if cells.shelf(value).banks.contains(&region.zone) {
+                        *reads_from_banks.entry((value, operand)).or_default() += picked;
+                    }
                     if let Some(bin) = region.bin.filter(|_| destroyed.contains(&operand)) {
                         *consumed.entry((value, bin)).or_default() += picked;
                     }
                 }
             }
         }
+        let most_defs = choices.iter().map(|choice| task.recipe(choice.action).def_count).max().unwrap_or(0);
         let passage = |value: Value| &passages[passages.partition_point(|passage| passage.value < value)];
 
         // A use reads a copy that is there.
         for ((value, _, region), picked) in reads {
             self.formula.at_most(picked, passage(value).before.in_region(region));
         }
+        for ((value, _), picked) in reads_from_banks {
+            self.formula.at_most(picked, &passage(value).before.in_banks);
+        }
         // A copy that a tied def overwrites, or that a move destroys, does not also survive.
         for ((value, bin), picked) in consumed {
             let Passage { before, survivors, .. } = passage(value);
-            if cells.counted_up_to(value, bin).is_some() {
-                let left = survivors.as_ref().map(|stock| stock.copies(bin..bin + 1)).unwrap_or_default();
-                self.formula.at_most(picked + left, before.copies(bin..bin + 1));
-            }
+            let left = survivors.as_ref().map(|stock| stock.copies(bin..bin + 1)).unwrap_or_default();
+            self.share_out(value, before, bin, picked + left, most_defs as u32 + 2);
         }
         let clobbering = choices.iter().filter(|choice| !task.recipe(choice.action).clobbers.is_empty()).collect_vec();
         for Passage { value, survivors, .. } in passages.iter().filter(|_| !clobbering.is_empty()) {

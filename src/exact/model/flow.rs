@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 
 use super::Model;
-use super::choice::Passage;
+use super::choice::{Consumption, Passage};
 use crate::budget::{Budget, Stopped};
 use crate::exact::layout::{Gap, Spot, Stop};
 use crate::program::Block;
@@ -22,7 +21,7 @@ impl Model<'_> {
             passages.push(Passage { value, before: self.stock(before).clone(), survivors });
         }
         let choices = std::mem::take(&mut self.choices[stop]);
-        self.pass(&choices, &passages);
+        self.pass(&choices, &passages, Consumption::new());
         self.choices[stop] = choices;
     }
 
@@ -39,10 +38,9 @@ impl Model<'_> {
             for (source, heirs) in heirs {
                 heirs.iter().for_each(|&heir| self.carry(heir, source));
                 let value = layout.spots[source].value;
-                let bins = (0..cells.shelf(value).bins.len()).filter(|&bin| cells.counted_up_to(value, bin).is_some());
-                for bin in bins.filter(|_| heirs.len() > 1) {
+                for bin in (0..cells.shelf(value).bins.len()).filter(|_| heirs.len() > 1) {
                     let inherited = Sum::of(heirs.iter().map(|&heir| self.stock(heir).copies(bin..bin + 1)));
-                    self.formula.at_most(inherited, self.stock(source).copies(bin..bin + 1));
+                    self.share_out(value, &self.stock(source).clone(), bin, inherited, heirs.len() as u32);
                 }
             }
         }
@@ -73,8 +71,11 @@ impl Model<'_> {
             all_taken = taken;
         }
         let transfers = self.add_transfers(gap, &spots, &stocks, budget)?;
-        for written in transfers.iter().flat_map(|transfer| &transfer.written).filter(|_| steps > 0).collect_vec() {
-            self.formula.at_most(written, &all_taken);
+        for (transfer, &(value, _)) in transfers.iter().zip(&stocks).filter(|_| steps > 0) {
+            for (bin, written) in transfer.written.iter().enumerate() {
+                let most = self.frame.cells.counted_up_to(value, bin).unwrap_or(1);
+                self.formula.at_most(written, all_taken.clone() * most as i32);
+            }
         }
         self.transfers.extend(spots.into_iter().zip(transfers));
         Ok(())

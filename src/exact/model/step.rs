@@ -7,7 +7,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::capacity::{Occupancy, written_early, written_late};
-use super::choice::Passage;
+use super::choice::{Consumption, Passage};
 use super::relations::{Candidate, require};
 use super::{Choice, Model, Pick, Stock};
 use crate::budget::{Budget, Stopped};
@@ -33,6 +33,7 @@ impl Model<'_> {
         let task = self.frame.task;
         let mut choices = Vec::new();
         let mut arrivals = BTreeMap::<Value, Vec<Pick>>::new();
+        let mut departures = Consumption::new();
         for action in task.insertions(&stocks.iter().map(|&(value, _)| value).collect_vec()) {
             let Some(options) = self.options(action) else { continue };
             let chosen = self.formula.flag();
@@ -40,7 +41,7 @@ impl Model<'_> {
             let mut choice = self.add_choice(action, chosen.into(), options);
             match task.operand_value(action, 0) {
                 Some(value) => arrivals.entry(value).or_default().extend_from_slice(&choice.operands[0]),
-                None => self.exchange(&mut choice, stocks, &mut arrivals),
+                None => self.exchange(&mut choice, stocks, &mut arrivals, &mut departures),
             }
             choices.push(choice);
             budget.afford(self.formula.estimated_bytes())?;
@@ -65,7 +66,7 @@ impl Model<'_> {
                 survivors: Some(Rc::new(survivors)),
             });
         }
-        self.pass(&choices, &passages);
+        self.pass(&choices, &passages, departures);
         self.limit(before);
         self.limit(after);
         let taken = Sum::of(choices.iter().map(|choice| &choice.chosen));
@@ -79,7 +80,7 @@ impl Model<'_> {
         &mut self,
         swap: &mut Choice,
         stocks: &[(Value, Rc<Stock>)],
-        arrivals: &mut BTreeMap<Value, Vec<Pick>>,
+        arrivals: &mut BTreeMap<Value, Vec<Pick>>, departures: &mut Consumption,
     ) {
         let cells = self.frame.cells;
         let cell_of = |pick: &Pick| cells.shelf(None).bins[pick.region.bin.expect("a written operand picks a cell")];
@@ -109,6 +110,7 @@ impl Model<'_> {
                         if is_read {
                             self.formula.at_most(is_tenant, stock.in_bin(bin));
                             left[index] += is_tenant;
+*departures.entry((*value, bin)).or_default() += is_tenant;
                         } else {
                             arrivals
                                 .entry(*value)

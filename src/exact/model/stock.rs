@@ -9,7 +9,7 @@ use super::{LARGEST_SCALE, Model};
 use crate::exact::cells::{CellData, Region};
 use crate::exact::layout::{Arrival, Point};
 use crate::program::Value;
-use crate::solver::{Sum, Var};
+use crate::solver::{Formula, Sum, Var};
 
 /// Indexed like the value's shelf. The default has nothing anywhere.
 #[derive(Clone, Default)]
@@ -18,6 +18,8 @@ pub struct Stock {
     pub(super) bins: Vec<(Sum, Option<Var>)>,
     /// Whether each zone has a copy. With this flag of its own, half a value cannot copy itself into a whole.
     pub(super) zones: Vec<Sum>,
+    /// The same for all of a shelf's banks together, if it has several.
+    pub(super) in_banks: Sum,
 }
 
 impl Stock {
@@ -66,7 +68,9 @@ impl Model<'_> {
             };
             // A value that cannot be made again, and will be read, is somewhere.
             if layout.spots[spot].is_certain {
-                self.formula.at_most(1, Sum::of(&stock.zones));
+                let shelf = self.frame.cells.shelf(value);
+                let others = (0..shelf.zones.len()).filter(|zone| !shelf.banks.contains(zone));
+                self.formula.at_most(1, Sum::of(others.map(|zone| stock.in_zone(zone))) + &stock.in_banks);
             }
             self.stocks[spot] = Rc::new(stock);
         }
@@ -86,16 +90,10 @@ impl Model<'_> {
                 }
                 stock.bins.push((present.into(), extra));
             }
-            let present = bins.clone().map(|bin| stock.in_bin(bin)).filter(|sum| !sum.is_zero()).collect_vec();
-            if present.len() > 1 {
-                let any = formula.flag();
-                present.iter().for_each(|one| formula.at_most(one, any));
-                formula.at_most(any, Sum::of(present));
-                stock.zones.push(any.into());
-            } else {
-                stock.zones.push(Sum::of(present));
-            }
+            let present = any_of(formula, bins.clone().map(|bin| stock.in_bin(bin)));
+            stock.zones.push(present);
         }
+        stock.in_banks = any_of(formula, cells.shelf(value).banks.iter().map(|&zone| stock.in_zone(zone)));
         stock
     }
 
@@ -112,9 +110,27 @@ impl Model<'_> {
         stock.zones.resize(shelf.zones.len(), Sum::default());
         for pick in picks {
             stock.zones[pick.region.zone] += &pick.picked;
+            if shelf.banks.contains(&pick.region.zone) {
+                stock.in_banks += &pick.picked;
+            }
             pick.region.bin.into_iter().for_each(|bin| stock.bins[bin].0 += &pick.picked);
         }
         stock
+    }
+
+    /// The copies in a bin can serve `demand`, each once. It comes from at most `claimants` operands or stocks.
+    pub(super) fn share_out(&mut self, value: Value, stock: &Stock, bin: usize, demand: Sum, claimants: u32) {
+        let cells = self.frame.cells;
+        let mut supply = stock.copies(bin..bin + 1);
+        if cells.counted_up_to(value, bin).is_none() {
+            return;
+        }
+        if let Some(plenty) = cells.plenty.filter(|_| cells.bin(value, bin).is_boundless) {
+            let has_plenty = Sum::from(self.formula.flag());
+            self.formula.at_most(has_plenty.clone() * plenty as i32, &supply);
+            supply += has_plenty * (claimants * plenty) as i32;
+        }
+        self.formula.at_most(demand, supply);
     }
 
     /// No copy appears without being written: `later ⊆ earlier + written`, bin by bin.
@@ -133,5 +149,17 @@ impl Model<'_> {
                 self.formula.at_most(later.in_zone(zone), earlier.in_zone(zone));
             }
         }
+        self.formula.at_most(&later.in_banks, &earlier.in_banks);
     }
+}
+
+fn any_of(formula: &mut Formula, flags: impl Iterator<Item = Sum>) -> Sum {
+    let flags = flags.filter(|flag| !flag.is_zero()).collect_vec();
+    if flags.len() < 2 {
+        return Sum::of(flags);
+    }
+    let any = formula.flag();
+    flags.iter().for_each(|flag| formula.at_most(flag, any));
+    formula.at_most(any, Sum::of(flags));
+    any.into()
 }

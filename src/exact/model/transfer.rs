@@ -124,6 +124,9 @@ impl Model<'_> {
                 self.formula.at_most(&transfer.written[bin], outside.clone() * most(bin) as i32);
             }
         }
+        let is_bank = |source: Source| matches!(source, Source::Zone(zone) if shelf.banks.contains(&zone));
+        let brought = transfer.entering(|entrance| shelf.banks.contains(&entrance.zone) && !is_bank(entrance.source));
+        self.formula.at_most(&later.in_banks, brought + &earlier.in_banks);
         self.ground(&transfer, earlier, shelf.zones.len());
         transfer
     }

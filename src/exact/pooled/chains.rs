@@ -22,7 +22,7 @@ use crate::exact::model::Frame;
 use crate::program::Value;
 use crate::target::Location;
 
-const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
+const PROVED_FOR: &[Feature] = features::FORMAT_1;
 /// Further conflicts wait for the next round.
 const MOST_CUTS: usize = 2000;
 

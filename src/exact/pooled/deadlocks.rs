@@ -14,8 +14,7 @@ use crate::exact::model::Frame;
 use crate::program::Value;
 use crate::target::RegisterSet;
 
-/// A swap moves two values at once.
-const PROVED_FOR: &[Feature] = features::WITHOUT_SWAPS;
+const PROVED_FOR: &[Feature] = features::FORMAT_1;
 
 pub fn find(plan: &Plan) -> Vec<Cut> {
     let Frame { task, layout, cells, .. } = plan.frame;
@@ -50,7 +49,7 @@ pub fn find(plan: &Plan) -> Vec<Cut> {
 
 /// Cuts that forbid each of the moves, in the gap and on the longest unbranched way to it that is as stuck.
 fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value, usize)]) -> Vec<Cut> {
-    let Frame { layout, cells, .. } = plan.frame;
+    let Frame { task, layout, cells, .. } = plan.frame;
     let outside = |value: Value| {
         let is_outside =
             move |&bin: &usize| cells.bin(value, bin).locations.iter().any(|&at| registers.overlap(at) < at.width);
@@ -62,7 +61,13 @@ fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value
             outside(value).all(|bin| plan.copies(spot, bin..bin + 1) + plan.written(spot, bin..bin + 1) == 0)
         })
     };
-    let inmates = layout.spots_at(gap.to).map(|(_, value)| value);
+    // A swap would carry the copy that it overwrites.
+    let can_swap = |value: Value| {
+        let zones =
+            cells.shelf(value).zones.iter().filter(|(_, bins)| bins.clone().any(|bin| !outside(value).contains(&bin)));
+        zones.flat_map(|&(zone, _)| &task.zones.leaving[zone]).any(|way| task.target.moves[way.mv].is_swap)
+    };
+    let inmates = layout.spots_at(gap.to).map(|(_, value)| value).filter(|&value| !can_swap(value));
     let inmates = inmates.filter(|&value| is_confined(value, gap.from) && is_confined(value, gap.to)).collect_vec();
     let narrowest =
         |value: Value| (0..cells.shelf(value).bins.len()).map(|bin| cells.bin(value, bin).locations[0].width).min();

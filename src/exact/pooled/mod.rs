@@ -23,7 +23,7 @@ use chains::Scope;
 use cuts::Cut;
 use plan::Plan;
 
-const PROVED_FOR: &[Feature] = features::WITH_SWAPS;
+const PROVED_FOR: &[Feature] = features::FORMAT_1;
 
 /// Returns once the search is settled, or nothing more is known against the model's solution.
 pub fn run(search: &mut Search, layout: &Layout) -> Result<(), Stopped> {
@@ -40,7 +40,7 @@ pub fn run(search: &mut Search, layout: &Layout) -> Result<(), Stopped> {
         let frame = Frame { task, layout, webs: &webs, cells: &cells, stations: &stations };
         let mut model = Model::new(frame, &Detail::default(), search.budget)?;
         cuts.iter().for_each(|cut| cut.apply(&mut model));
-        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp)? else { return Ok(()) };
+        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp, search.floor())? else { return Ok(()) };
         let plan = Plan::new(&model, &assignment);
 
         let is_news = |cut: &Cut| !cuts.contains(cut) && cut.objects_to(&model, &assignment);

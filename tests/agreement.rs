@@ -1,0 +1,101 @@
+//! The engines against exhaustive search, on random targets and programs.
+//!
+//! `SEEDS=0..20000 cargo test --release --test agreement -- --nocapture` runs a longer range.
+
+mod oracle;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use optimal_alloc::{Budget, Cost, Engine, Instance, Options, SatSolver, Status, check, solve_observed};
+
+/// Far more than any of these instances needs, so that a search that would not end fails.
+const WORK_LIMIT: u64 = 5_000_000;
+const ENGINES: [(Engine, SatSolver); 5] = [
+    (Engine::Greedy, SatSolver::Cadical),
+    (Engine::Auto, SatSolver::Cadical),
+    (Engine::Sat, SatSolver::Cadical),
+    (Engine::Sat, SatSolver::Varisat),
+    (Engine::Ilp, SatSolver::Cadical),
+];
+
+fn seeds() -> Range<u64> {
+    let range = std::env::var("SEEDS").unwrap_or("0..400".into());
+    let (first, end) = range.split_once("..").expect("SEEDS is a range");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+fn disagreement(
+    instance: &Instance,
+    optimum: Option<Cost>,
+    (engine, sat_solver): (Engine, SatSolver),
+) -> Option<String> {
+    let mut options = Options::default();
+    (options.engine, options.sat_solver) = (engine, sat_solver);
+    let mut highest_bound = Cost::ZERO;
+    let budget = Budget::default()
+        .with_work_limit(WORK_LIMIT)
+        .with_time_limit(std::time::Duration::from_secs(std::env::var("TL").map_or(10, |v| v.parse().unwrap())));
+    let solution = solve_observed(instance, &options, &budget, |so_far| {
+        highest_bound = highest_bound.max(so_far.lower_bound().unwrap_or_default());
+    });
+    let solution = solution.unwrap();
+    let is_expected = match (engine, solution.status(), optimum) {
+        (Engine::Greedy, Status::Unknown, _) => true,
+        (Engine::Greedy, Status::Feasible, Some(_)) => solution.cost() >= optimum,
+        (Engine::Greedy, Status::Infeasible, _) => false,
+        (_, Status::Infeasible, None) => true,
+        (_, status, _) => status == Status::Optimal && solution.cost() == optimum,
+    };
+    let is_sound = optimum.is_none_or(|optimum| highest_bound <= optimum)
+        && solution.notes().is_empty()
+        && solution.cost() == check(instance, &solution).ok().map(|breakdown| breakdown.total());
+    (!is_expected || !is_sound).then(|| {
+        let (status, cost, notes) = (solution.status(), solution.cost(), solution.notes());
+        format!(
+            "{engine:?} with {sat_solver:?}: {status} {cost:?}, bound {highest_bound}, {notes:?}; expected {optimum:?}"
+        )
+    })
+}
+
+#[test]
+fn every_engine_agrees_with_exhaustive_search() {
+    let (mut failures, mut infeasible, mut with_inserted_code) = (0, 0, 0);
+    let mut features = BTreeSet::new();
+    let mut times = [0.0; 5];
+    for seed in seeds() {
+        let json = oracle::random_instance(seed);
+        let instance = Instance::from_json(&json.to_string()).unwrap();
+        let optimum = oracle::optimum(&json).map(Cost::from_thousandths);
+        infeasible += usize::from(optimum.is_none());
+        with_inserted_code += usize::from(oracle::needs_inserted_code(&json));
+        features.extend(oracle::features(&json));
+        for (i, engine) in ENGINES.into_iter().enumerate() {
+            if std::env::var("ONLY").is_ok_and(|only| !only.contains(&i.to_string())) {
+                continue;
+            }
+            let t = std::time::Instant::now();
+            let found = disagreement(&instance, optimum, engine);
+            let t = t.elapsed().as_secs_f64();
+            times[i] += t;
+            if t > 2.0 {
+                println!("seed {seed} slow {engine:?} {t}");
+            }
+            if found.is_some() || t > 2.0 {
+                std::fs::write(format!("/tmp/s{seed}.json"), json.to_string()).unwrap();
+            }
+            if let Some(message) = found {
+                println!("seed {seed}: {message}");
+                failures += 1;
+            }
+        }
+    }
+    let count = seeds().count();
+    println!("{times:?}");
+    println!(
+        "{count} instances, {with_inserted_code} need inserted code, {infeasible} infeasible, {failures} disagreements"
+    );
+    assert_eq!(failures, 0);
+    assert!(2 * with_inserted_code >= count && (count / 20..=count / 6).contains(&infeasible));
+    assert_eq!(features.len(), oracle::FEATURES.len());
+}
