@@ -56,6 +56,3 @@ pub use instance::Instance;
 pub use solution::{Solution, Status};
 pub use solve::{Engine, Options, solve, solve_observed};
 pub use solver::SatSolver;
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

@@ -10,7 +10,7 @@ use std::ops::Range;
 use optimal_alloc::{Budget, Cost, Engine, Instance, Options, SatSolver, Status, check, solve_observed};
 
 /// Far more than any of these instances needs, so that a search that would not end fails.
-const WORK_LIMIT: u64 = 5_000_000;
+const WORK_LIMIT: u64 = 100_000_000;
 const ENGINES: [(Engine, SatSolver); 5] = [
     (Engine::Greedy, SatSolver::Cadical),
     (Engine::Auto, SatSolver::Cadical),
@@ -33,9 +33,7 @@ fn disagreement(
     let mut options = Options::default();
     (options.engine, options.sat_solver) = (engine, sat_solver);
     let mut highest_bound = Cost::ZERO;
-    let budget = Budget::default()
-        .with_work_limit(WORK_LIMIT)
-        .with_time_limit(std::time::Duration::from_secs(std::env::var("TL").map_or(10, |v| v.parse().unwrap())));
+    let budget = Budget::default().with_work_limit(WORK_LIMIT);
     let solution = solve_observed(instance, &options, &budget, |so_far| {
         highest_bound = highest_bound.max(so_far.lower_bound().unwrap_or_default());
     });
@@ -59,39 +57,42 @@ fn disagreement(
 }
 
 #[test]
+fn every_engine_agrees_on_instances_that_once_misled_one() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/regressions");
+    let paths: BTreeSet<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    for path in paths {
+        let text = std::fs::read_to_string(&path).unwrap();
+        let optimum = oracle::optimum(&serde_json::from_str(&text).unwrap()).map(Cost::from_thousandths);
+        for engine in ENGINES {
+            assert_eq!(disagreement(&Instance::from_json(&text).unwrap(), optimum, engine), None, "{}", path.display());
+        }
+    }
+}
+
+#[test]
 fn every_engine_agrees_with_exhaustive_search() {
     let (mut failures, mut infeasible, mut with_inserted_code) = (0, 0, 0);
     let mut features = BTreeSet::new();
-    let mut times = [0.0; 5];
     for seed in seeds() {
+        if seed % 1000 == 0 {
+            println!("at seed {seed}");
+        }
         let json = oracle::random_instance(seed);
         let instance = Instance::from_json(&json.to_string()).unwrap();
         let optimum = oracle::optimum(&json).map(Cost::from_thousandths);
         infeasible += usize::from(optimum.is_none());
         with_inserted_code += usize::from(oracle::needs_inserted_code(&json));
         features.extend(oracle::features(&json));
-        for (i, engine) in ENGINES.into_iter().enumerate() {
-            if std::env::var("ONLY").is_ok_and(|only| !only.contains(&i.to_string())) {
-                continue;
-            }
-            let t = std::time::Instant::now();
-            let found = disagreement(&instance, optimum, engine);
-            let t = t.elapsed().as_secs_f64();
-            times[i] += t;
-            if t > 2.0 {
-                println!("seed {seed} slow {engine:?} {t}");
-            }
-            if found.is_some() || t > 2.0 {
-                std::fs::write(format!("/tmp/s{seed}.json"), json.to_string()).unwrap();
-            }
-            if let Some(message) = found {
-                println!("seed {seed}: {message}");
-                failures += 1;
-            }
+        for message in ENGINES.into_iter().filter_map(|engine| disagreement(&instance, optimum, engine)) {
+            println!(
+                "seed {seed}: {message}
+{json}"
+            );
+            failures += 1;
         }
     }
     let count = seeds().count();
-    println!("{times:?}");
     println!(
         "{count} instances, {with_inserted_code} need inserted code, {infeasible} infeasible, {failures} disagreements"
     );

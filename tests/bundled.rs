@@ -46,7 +46,11 @@ fn assert_cases(engine: Engine, sat_solver: SatSolver, is_included: fn(&Value) -
 }
 
 fn has_small_files(instance: &Value) -> bool {
-    instance["target"]["files"].as_object().unwrap().values().all(|file| file["count"].as_u64().is_none_or(|count| count <= 8))
+    instance["target"]["files"]
+        .as_object()
+        .unwrap()
+        .values()
+        .all(|file| file["count"].as_u64().is_none_or(|count| count <= 8))
 }
 
 #[test]
@@ -56,7 +60,9 @@ fn auto_solves_every_case() {
 
 #[test]
 fn the_complete_engines_solve_the_cases_with_small_files() {
-    for (engine, sat_solver) in [(Engine::Ilp, SatSolver::Cadical), (Engine::Sat, SatSolver::Cadical), (Engine::Sat, SatSolver::Varisat)] {
+    for (engine, sat_solver) in
+        [(Engine::Ilp, SatSolver::Cadical), (Engine::Sat, SatSolver::Cadical), (Engine::Sat, SatSolver::Varisat)]
+    {
         assert_eq!(assert_cases(engine, sat_solver, has_small_files), 22);
     }
 }
@@ -72,12 +78,18 @@ fn auto_proves_the_examples_and_the_small_functions() {
 
 #[test]
 fn greedy_allocates_every_function_even_with_few_registers() {
-    for (path, instance) in ["small", "medium", "large", "huge"].into_iter().flat_map(|size| instances(&format!("functions/{size}"))) {
+    for (path, instance) in
+        ["small", "medium", "large", "huge"].into_iter().flat_map(|size| instances(&format!("functions/{size}")))
+    {
         for reserve in [None, Some("x9..x28,v8..v31".to_string())] {
             let mut options = Options::default();
             (options.engine, options.reserve) = (Engine::Greedy, reserve);
             let solution = solve(&instance, &options, &Budget::default()).unwrap();
-            assert!(check(&instance, &solution).is_ok() && solution.notes().is_empty(), "{} {options:?}", path.display());
+            assert!(
+                check(&instance, &solution).is_ok() && solution.notes().is_empty(),
+                "{} {options:?}",
+                path.display()
+            );
         }
     }
 }

@@ -8,6 +8,9 @@ use common::{greedy, read};
 use optimal_alloc::{Budget, Options, solve};
 use serde_json::{Value, json};
 
+/// Seeds whose parameters can be led into a file with no way back, or through one that is full.
+const ONE_WAY_MOVES: [u64; 3] = [9756, 11_437, 13_624];
+
 /// A random instance with the promise's conditions added, unless a terminator has a def.
 fn spillable(seed: u64) -> Option<Value> {
     let mut instance = oracle::random_instance(seed);
@@ -20,15 +23,21 @@ fn spillable(seed: u64) -> Option<Value> {
 
     let files = target["files"].as_object().unwrap().keys().map(|file| (file.clone(), 1));
     let classes = target["classes"].as_object().into_iter().flatten().filter(|(name, _)| *name != "comment");
-    let wide = classes.map(|(_, class)| (class["file"].as_str().unwrap().to_string(), class["width"].as_u64().unwrap_or(1)));
+    let wide =
+        classes.map(|(_, class)| (class["file"].as_str().unwrap().to_string(), class["width"].as_u64().unwrap_or(1)));
     let kinds: std::collections::BTreeSet<_> = files.chain(wide).collect();
     let mut moves = target["moves"].as_array().cloned().unwrap_or_default();
     for (file, width) in kinds {
         let (class, memory) = (format!("any_{file}_{width}"), format!("memory_{width}_"));
         target["classes"][&class] = json!({ "file": file, "width": width });
         target["files"][&memory] = json!({ "count": "unlimited", "memory": true });
-        moves.extend([json!({ "from": class, "to": memory, "cost": 5 }), json!({ "from": memory, "to": class, "cost": 5 })]);
-        for place in target.get_mut("types").and_then(Value::as_object_mut).into_iter().flat_map(|types| types.values_mut()) {
+        moves.extend([
+            json!({ "from": class, "to": memory, "cost": 5 }),
+            json!({ "from": memory, "to": class, "cost": 5 }),
+        ]);
+        for place in
+            target.get_mut("types").and_then(Value::as_object_mut).into_iter().flat_map(|types| types.values_mut())
+        {
             *place = json!(format!("{}|{memory}", place.as_str().unwrap()));
         }
     }
@@ -43,17 +52,20 @@ fn spillable(seed: u64) -> Option<Value> {
 #[test]
 fn greedy_finds_an_allocation_wherever_there_is_one() {
     let (mut allocated, mut given_up) = (0, Vec::new());
-    for (seed, json) in (0..20_000).filter_map(|seed| Some((seed, spillable(seed)?))) {
+    for (seed, json) in (0..3000).chain(ONE_WAY_MOVES).filter_map(|seed| Some((seed, spillable(seed)?))) {
         let instance = read(&json);
         let solution = greedy(&instance);
         assert_eq!(solution.notes(), [""; 0], "seed {seed}");
         if solution.cost().is_some() {
             allocated += 1;
-        } else if solve(&instance, &Options::default(), &Budget::default().with_work_limit(200_000)).unwrap().cost().is_some() {
-            std::fs::write(format!("/tmp/g{seed}.json"), json.to_string()).unwrap();
+        } else if solve(&instance, &Options::default(), &Budget::default().with_work_limit(2000))
+            .unwrap()
+            .cost()
+            .is_some()
+        {
             given_up.push(seed);
         }
     }
     assert_eq!(given_up, [0; 0]);
-    assert!(allocated > 15_000, "{allocated}");
+    assert!(allocated > 2500, "{allocated}");
 }

@@ -28,7 +28,7 @@ pub fn solve(instance: Arc<Instance>, options: Options, budget: Budget) -> Resul
     let observe = move |solution: &Solution| *observed.lock().expect("a store cannot panic") = Some(solution.clone());
     std::thread::Builder::new()
         .stack_size(STACK_BYTES)
-        .spawn(move || finish.send(solve_observed(&instance, &options, &spendable, observe)))
+        .spawn(move || finish.send(solve_observed(&instance, &options, &spendable, observe)).is_ok())
         .map_err(|error| Refusal::new(format!("cannot start the search: {error}"), "free some memory"))?;
 
     let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}").expect("the template is valid");

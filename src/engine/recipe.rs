@@ -100,6 +100,11 @@ impl Recipe {
         self.operands.iter().any(|operand| operand.place.is_empty())
     }
 
+    /// Whether it writes one location, whichever it reads, and destroys nothing else.
+    pub fn is_plain(&self) -> bool {
+        self.written().count() == 1 && self.clobbers.is_empty() && self.pairs.is_empty()
+    }
+
     /// Whether two different operands may never overlap, whatever the relations say.
     pub fn keeps_apart(&self, a: usize, b: usize) -> bool {
         a.max(b) < self.def_count || a.max(b) >= self.temps().start

@@ -15,7 +15,7 @@ use crate::target::TypeId;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Route {
     pub cost: u64,
-    /// How many moves, where one that needs or destroys other registers counts three times.
+    /// How many moves, where one that is not plain counts three times.
     pub effort: u32,
 }
 
@@ -72,8 +72,7 @@ impl<'a> Routes<'a> {
 
     pub fn of_way(&self, way: &Way) -> Route {
         let recipe = &self.task.moves[way.mv];
-        let is_plain = recipe.written().count() == 1 && recipe.clobbers.is_empty();
-        Route { cost: recipe.cost, effort: if is_plain { 1 } else { 3 } }
+        Route { cost: recipe.cost, effort: if recipe.is_plain() { 1 } else { 3 } }
     }
 
     fn search(&self, ty: Option<TypeId>, destination: Zone) -> RoutesInto {

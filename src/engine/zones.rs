@@ -31,12 +31,14 @@ pub struct Way {
     pub mv: MoveId,
 }
 
+type ZonesByStart = Vec<Option<Zone>>;
+
 pub struct Zones {
     pub all: PrimaryMap<Zone, ZoneData>,
     pub leaving: SecondaryMap<Zone, Vec<Way>>,
     pub entering: SecondaryMap<Zone, Vec<Way>>,
     /// By file and width: the zone of each first register. An unlimited file has one entry.
-    by_start: FxHashMap<(FileId, u32), (bool, Vec<Option<Zone>>)>,
+    by_start: FxHashMap<(FileId, u32), (bool, ZonesByStart)>,
 }
 
 /// A shape's locations, or in an unlimited file the one that represents them.

@@ -73,13 +73,16 @@ impl Stations {
 const IN: usize = 0;
 const OUT: usize = 1;
 
+/// The other end and the frequency of each.
+type Ways = SmallVec<[(usize, u128); 1]>;
+
 struct Graph {
     merged: UnionFind<usize>,
     /// The node that stands for each set of merged ones, by the set's root.
     survivors: Vec<usize>,
     is_anchored: Vec<bool>,
-    /// For each free node, its ways in and out: the other end, and the frequency.
-    ways: Vec<[SmallVec<[(usize, u128); 1]>; 2]>,
+    /// For each free node, its ways in and out.
+    ways: Vec<[Ways; 2]>,
 }
 
 impl Graph {

@@ -2,9 +2,11 @@
 //! hints, so nothing here has to be exact.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
+use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
 use super::bundles::{Bundle, coalesce};
@@ -31,6 +33,8 @@ pub struct Homes<'a> {
     /// The first value of the same bundle at the same offset.
     pub representative: SecondaryMap<Value, Option<Value>>,
     taken: FxHashMap<Location, Stretches>,
+    /// For a parameter, the zones that suit every value that edges join it to, if any does.
+    suitable: SecondaryMap<Value, Option<Rc<[Zone]>>>,
 }
 
 impl<'a> Homes<'a> {
@@ -44,13 +48,35 @@ impl<'a> Homes<'a> {
             zone: SecondaryMap::new(),
             representative: SecondaryMap::new(),
             taken: FxHashMap::default(),
+            suitable: SecondaryMap::new(),
         };
+        homes.find_suitable_zones();
         let ranked = coalesce(task, ranges).into_iter().map(|bundle| (homes.priority(&bundle), bundle));
         for (_, bundle) in ranked.sorted_by(|a, b| b.0.total_cmp(&a.0)) {
             budget.spend(1)?;
             homes.settle(&bundle);
         }
         Ok(homes)
+    }
+
+    /// A parameter that is only passed on has no operand to keep it out of a zone with no way back.
+    fn find_suitable_zones(&mut self) {
+        let program = self.task.program;
+        let mut webs = UnionFind::new(program.values.len());
+        for (param, arg) in program.edges.keys().flat_map(|edge| program.bindings(edge)) {
+            webs.union(param.index(), arg.index());
+        }
+        let by_web = program.values.keys().map(|value| (webs.find(value.index()), value)).sorted().collect_vec();
+        for web in by_web.chunk_by(|a, b| a.0 == b.0).filter(|web| web.len() > 1) {
+            let suits =
+                |&zone: &Zone| web.iter().all(|&(_, value)| self.operand_price(value, zone, None) < UNREACHABLE);
+            let zones: Rc<[Zone]> = self.task.zones.all.keys().filter(suits).collect();
+            for &(_, value) in
+                web.iter().filter(|&&(_, value)| matches!(program.values[value].origin, Origin::Param(..)))
+            {
+                self.suitable[value] = Some(zones.clone()).filter(|zones| !zones.is_empty());
+            }
+        }
     }
 
     /// Whether some home needs part of the location during the range.
@@ -116,7 +142,12 @@ impl<'a> Homes<'a> {
             self.representative[value] = Some(*first_at.entry(offset).or_insert(value));
         }
         let values = bundle.members.iter().map(|&(value, _)| value);
-        let admits = |&zone: &Zone| values.clone().all(|value| self.task.zone_admits(self.task.ty(value), zone));
+        let admits = |&zone: &Zone| {
+            values.clone().all(|value| {
+                self.task.zone_admits(self.task.ty(value), zone)
+                    && self.suitable[value].as_ref().is_none_or(|zones| zones.contains(&zone))
+            })
+        };
         let priced = |zone| (values.clone().map(|value| self.operand_price(value, zone, None)).sum::<f64>(), zone);
         let zones = self.task.zones.all.keys().filter(admits).map(priced);
         let is_memory = |zone: Zone| self.task.zones.all[zone].is_unlimited;

@@ -13,16 +13,44 @@ use cranelift_entity::SecondaryMap;
 
 use crate::allocation::{Action, Allocation};
 use crate::budget::{Budget, Stopped};
+use crate::engine::liveness::{Demand, Liveness};
 use crate::engine::routes::{Preference, Routes};
 use crate::engine::zones::Zone;
 use crate::engine::{Standing, Task};
 use crate::program::Value;
-use crate::target::Move;
+use crate::target::{Move, Place, Target};
 use homes::Homes;
 use ranges::Ranges;
 use scan::Scan;
 
 pub fn run(task: &Task, standing: &mut Standing, budget: &Budget) -> Result<(), Stopped> {
+    allocate(task, standing, budget)?;
+    for only_spills in [false, true] {
+        if standing.known.best.is_none() {
+            allocate(&Task::new(&without_pitfalls(task, only_spills), task.program), standing, budget)?;
+        }
+    }
+    Ok(())
+}
+
+/// The target with only its plain moves, and no rematerialisation. Where those spill and reload every file,
+/// no step of the scan can get in another's way.
+fn without_pitfalls(task: &Task, only_spills: bool) -> Target {
+    let mut target = task.target.clone();
+    let liveness = Liveness::new(task, Demand::InPlace);
+    for (_, data) in task.program.insts.iter().filter(|&(inst, _)| liveness.runs(task, inst)) {
+        target.ops[data.op].pure = false;
+    }
+    for (id, recipe) in &task.moves {
+        let mut shapes = recipe.operands.iter().flat_map(|operand| operand.place.shapes());
+        if !recipe.is_plain() || (only_spills && !shapes.any(|shape| task.target.is_unlimited(shape.file))) {
+            target.moves[id].form.operands[Move::DST].place = Place::default();
+        }
+    }
+    target
+}
+
+fn allocate(task: &Task, standing: &mut Standing, budget: &Budget) -> Result<(), Stopped> {
     let ranges = Ranges::new(task);
     let routes = Routes::new(task, Preference::Cheapest);
     let homes = Homes::new(task, &ranges, &routes, budget)?;

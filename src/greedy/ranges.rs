@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
@@ -148,8 +149,8 @@ impl<'a> Ranges<'a> {
         }
         let mut distances = FxHashMap::default();
         while let Some(Reverse((distance, block))) = queue.pop() {
-            if !distances.contains_key(&block) {
-                distances.insert(block, distance);
+            if let Entry::Vacant(unknown) = distances.entry(block) {
+                unknown.insert(distance);
                 queue.extend(entering(block, distance.saturating_add(self.extent[block].1 - self.extent[block].0)));
             }
         }

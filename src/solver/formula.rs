@@ -135,6 +135,11 @@ impl Formula {
         }
     }
 
+    /// Takes the sum's variables out of the objective.
+    pub fn make_free(&mut self, sum: &Sum) {
+        sum.terms.iter().for_each(|&(var, _)| self.variables[var].weight = 0);
+    }
+
     /// Requires `lesser ≤ greater`.
     pub fn at_most(&mut self, lesser: impl Into<Sum>, greater: impl Into<Sum>) {
         let Sum { mut terms, constant } = lesser.into() - greater;

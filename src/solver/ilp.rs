@@ -137,18 +137,6 @@ impl Ilp<'_, '_> {
         model.set_option("mip_rel_gap", 0.0);
         model.set_option("mip_pscost_minreliable", 0);
         DISABLED_OPTIONS.into_iter().for_each(|option| model.set_option(option, false));
-        for kv in std::env::var("HO").unwrap_or_default().split_whitespace() {
-            let (k, v) = kv.split_once('=').unwrap();
-            if let Ok(b) = v.parse::<bool>() {
-                model.set_option(k, b)
-            } else if let Ok(i) = v.parse::<i32>() {
-                model.set_option(k, i)
-            } else if let Ok(f) = v.parse::<f64>() {
-                model.set_option(k, f)
-            } else {
-                model.set_option(k, v)
-            }
-        }
         if let Some(left) = budget.time_left() {
             model.set_option("time_limit", left.as_secs_f64());
         }

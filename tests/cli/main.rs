@@ -93,7 +93,7 @@ impl Outcome {
 
     /// Bad input or usage: nothing is printed but the complaint.
     #[track_caller]
-    fn is_refused(self, message: &str) {
+    fn refused_with(self, message: &str) {
         let outcome = self.exits(2);
         common::assert_contains(outcome.stderr, message);
         assert_eq!(outcome.stdout, "");

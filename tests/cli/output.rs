@@ -28,10 +28,10 @@ fn refusal_leaves_every_file_as_it_was() {
     let folder = Folder::with(&one_copy());
     let instance = folder.read("f.json");
     folder.write("s.json", "old");
-    folder.run("solve f.json --reserve nothing -o s.json").is_refused("unknown register");
-    folder.run("solve f.json -o ./f.json").is_refused("is the instance itself");
-    folder.run("solve f.json -o .").is_refused("is a folder");
-    folder.run("solve f.json -o absent/s.json").is_refused("cannot write `absent/s.json`");
+    folder.run("solve f.json --reserve nothing -o s.json").refused_with("unknown register");
+    folder.run("solve f.json -o ./f.json").refused_with("is the instance itself");
+    folder.run("solve f.json -o .").refused_with("is a folder");
+    folder.run("solve f.json -o absent/s.json").refused_with("cannot write `absent/s.json`");
     assert_eq!([folder.read("f.json"), folder.read("s.json")], [instance, "old".into()]);
     assert_eq!(folder.files(), ["f.json", "s.json"]);
 }

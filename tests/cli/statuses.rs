@@ -51,7 +51,7 @@ fn bad_input_or_usage() {
         ("check - -", "both `-`"),
         ("targets arm23", "arm32"),
     ] {
-        folder.run(arguments).is_refused(message);
+        folder.run(arguments).refused_with(message);
     }
 }
 
@@ -72,7 +72,7 @@ fn dash_reads_standard_input() {
     assert_eq!(folder.pipe(one_copy(), "solve - --json").exits(0).stdout, solution);
     folder.pipe(one_copy(), "check - s.json").exits(0);
     folder.pipe(solution, "check f.json -").exits(0);
-    folder.pipe("[]", "solve -").is_refused("--> <stdin>:1:1");
+    folder.pipe("[]", "solve -").refused_with("--> <stdin>:1:1");
 }
 
 #[test]

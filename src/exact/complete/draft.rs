@@ -31,9 +31,12 @@ impl Draft {
         let mut draft = Self::default();
         for point in layout.points.keys() {
             for (spot, value) in layout.spots_at(point) {
-                for bin in (0..cells.shelf(value).bins.len()).filter(|&bin| assignment.holds(&model.stock(spot).in_bin(bin))) {
+                for bin in
+                    (0..cells.shelf(value).bins.len()).filter(|&bin| assignment.holds(&model.stock(spot).in_bin(bin)))
+                {
                     let first = cells.bin(value, bin).locations[0];
-                    let further = (1..assignment.value(&model.stock(spot).copies(bin..bin + 1))).map(|index| task.slot(first, index as u32));
+                    let further = (1..assignment.value(&model.stock(spot).copies(bin..bin + 1)))
+                        .map(|index| task.slot(first, index as u32));
                     draft.states[point].extend([first].into_iter().chain(further).map(|at| (at, value)));
                 }
             }

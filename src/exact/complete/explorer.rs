@@ -118,7 +118,8 @@ impl<'a> Explorer<'a> {
         goal.sort_unstable();
         Ok(images(
             self.task,
-            &self.transitions, &self.named_slots,
+            &self.transitions,
+            &self.named_slots,
             Lesson { values, start, goal, unsaved, price },
             MOST_IMAGES,
         ))

@@ -18,6 +18,9 @@ use crate::target::Location;
 /// A dearer lesson, in units, would make an unwieldy row. Steps are spelled out instead.
 const LARGEST_PRICE: u64 = 1 << 10;
 
+/// The most units that a gap's cost is counted up to in one variable.
+const LARGEST_TOTAL: u128 = 128;
+
 /// In any gap, it costs at least `price` to reach `goal` while `values` start nowhere but in `start`, and no
 /// register of `unsaved` is written.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,34 +87,38 @@ fn unit(task: &Task) -> u64 {
     moves.chain(remats).fold(0, |unit, price| price.gcd(&unit)).max(1)
 }
 
-/// A gap to which a lesson applies pays a surcharge, if the model would price it lower.
-pub fn apply(model: &mut Model, lessons: &BTreeSet<Lesson>, budget: &Budget) -> Result<(), Stopped> {
+/// Only solutions that weigh less than `ceiling` are kept.
+pub fn apply(model: &mut Model, lessons: &BTreeSet<Lesson>, ceiling: u128, budget: &Budget) -> Result<(), Stopped> {
     let (task, layout) = (model.frame.task, model.frame.layout);
     let unit = unit(task);
     let mut literals = Literals::default();
-    for gap in layout.gaps.keys().filter(|&gap| layout.gaps[gap].is_open) {
+    for (gap, data) in layout.gaps.iter().filter(|(_, data)| data.is_open) {
         let mut owed = Vec::new();
+        let room = ceiling.saturating_sub(model.formula.fixed_weight());
+        let affordable = room.checked_div(u128::from(data.freq.0) * u128::from(unit)).unwrap_or(u128::MAX);
         for lesson in lessons.iter().filter(|lesson| lesson.is_expressible(task)) {
             let Some(trigger) = lesson.trigger(model, gap, &mut literals) else { continue };
-            if lesson.price == u64::MAX {
+            if lesson.price == u64::MAX || u128::from(lesson.price / unit) > affordable {
                 model.formula.at_most(trigger, 0);
-            } else {
+            } else if data.freq.0 > 0 {
                 owed.push((lesson.price / unit, trigger));
             }
         }
         owed.sort_by_key(|&(units, _)| units);
-        let most = owed.last().map_or(0, |&(units, _)| units);
-        for bit in (0..u64::BITS - most.leading_zeros()).map(|bit| unit << bit) {
-            let surcharge = model.formula.flag();
-            model.charge_gap(gap, surcharge, bit);
+        let Some(&(dearest, _)) = owed.last() else { continue };
+
+        // Solvers do far better with one count that everything bounds than with a sum and a surcharge.
+        if affordable <= LARGEST_TOTAL {
+            model.total_up(gap, unit, affordable as u32);
+        } else {
+            let surcharge = model.formula.count(dearest as u32);
+            model.charge_gap(gap, surcharge, unit);
         }
         for (units, triggers) in &owed.into_iter().chunk_by(|&(units, _)| units) {
             let applies = model.formula.flag();
             triggers.for_each(|(_, trigger)| model.formula.at_most(trigger, applies));
-            let paid = Sum::of(
-                model.prices[gap].iter().map(|(count, price)| count.clone() * (price / unit).min(units) as i32),
-            );
-            model.formula.at_most(Sum::from(applies) * units as i32, paid);
+            let paid = model.prices[gap].iter().map(|(count, price)| count.clone() * (price / unit).min(units) as i32);
+            model.formula.at_most(Sum::from(applies) * units as i32, Sum::of(paid));
         }
         budget.afford(model.formula.estimated_bytes())?;
     }

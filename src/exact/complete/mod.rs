@@ -53,29 +53,26 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
     }
     let (webs, stations) = (Webs::new(task), Stations::everywhere(layout));
     let efforts = SecondaryMap::with_default(FIRST_EFFORT);
-    let mut refinement = Refinement { detail: Detail::default(), lessons: BTreeSet::new(), efforts, faults: SecondaryMap::new(), slot_level: SlotLevel::default() };
+    let mut refinement = Refinement {
+        detail: Detail::default(),
+        lessons: BTreeSet::new(),
+        efforts,
+        faults: SecondaryMap::new(),
+        slot_level: SlotLevel::FIRST,
+    };
     while !search.standing.is_settled() {
         let cells = Cells::named(task, &webs, &refinement.slot_level.slots(task, layout, &webs, &refinement.detail));
         let frame = Frame { task, layout, webs: &webs, cells: &cells, stations: &stations };
         let mut model = Model::new(frame, &refinement.detail, search.budget)?;
         let unnamed_parameters = refinement.slot_level.name_parameters(&mut model);
-        lessons::apply(&mut model, &refinement.lessons, search.budget)?;
+        lessons::apply(&mut model, &refinement.lessons, search.ceiling(), search.budget)?;
         // Until there is an allocation, any solution has something to teach.
-        let enough =
-            if search.standing.known.best.is_none() && matches!(optimiser, Optimiser::Ilp) { u128::MAX } else { search.floor() };
+        let enough = if search.standing.known.best.is_none() && matches!(optimiser, Optimiser::Ilp) {
+            u128::MAX
+        } else {
+            search.floor()
+        };
         let Some(assignment) = search.bound(&model.formula, optimiser, enough)? else { break };
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!(
-                "complete {} vars {} rows weight {} lessons {} steps {:?} level {} left {:?}",
-                model.formula.variables().len(),
-                model.formula.row_count(),
-                model.formula.weigh(&assignment) as f64 / 2000.0,
-                refinement.lessons.len(),
-                refinement.detail.steps.values().collect_vec(),
-                refinement.slot_level.0,
-                search.budget.time_left()
-            );
-        }
         let were_slots_named = refinement.detail.names_slots;
         if refinement.learn(search, &model, &assignment)? && were_slots_named {
             // Unnamed slots may only be a tie with a real allocation, so look for one without them.
@@ -127,7 +124,7 @@ impl Refinement {
                 let lessons = explorer.generalise(outcome.price(), search.budget)?;
                 let is_taught = is_decided && lessons.iter().all(|lesson| lesson.is_expressible(search.task));
                 self.faults[gap] += 1;
-                let is_overdue = self.faults[gap].is_multiple_of(crate::knob("F", LESSONS_PER_STEP));
+                let is_overdue = self.faults[gap].is_multiple_of(LESSONS_PER_STEP);
                 self.detail.steps[gap] += usize::from(!is_taught || is_overdue);
                 self.efforts[gap] = self.efforts[gap].saturating_mul(if is_decided { 1 } else { 2 });
                 self.lessons.extend(lessons);
@@ -154,8 +151,8 @@ impl Refinement {
             for &gap in escaped.iter().filter(|_| self.detail.names_slots) {
                 self.detail.steps[gap] += 1;
             }
-            self.slot_level.0 += 1;
-            self.detail.names_slots = self.slot_level.names() > 0;
+            self.slot_level.raise(search.task, &draft);
+            self.detail.names_slots = self.slot_level.names > 0;
         } else if !is_refined && undecided.is_empty() {
             search.standing.withdraw("the complete model priced an allocation below its cost".into());
         }

@@ -29,7 +29,8 @@ struct Numbering<'a> {
 
 pub fn number_slots(task: &Task, layout: &Layout, draft: &Draft) -> Sketch {
     let deeds = draft.stops.values().flatten().chain(draft.gaps.values().flatten().flatten());
-    let locations = deeds.flat_map(|deed| deed.step.operands.clone()).chain(draft.states.values().flatten().map(|held| held.0));
+    let locations =
+        deeds.flat_map(|deed| deed.step.operands.clone()).chain(draft.states.values().flatten().map(|held| held.0));
     let first_free = locations.filter_map(|at| task.slot_index(at)).fold(FIRST_NAMED_SLOT, u32::max) + 1;
     let mut numbering = Numbering { task, first_free, same: UnionFind::new_empty() };
 
@@ -62,14 +63,17 @@ pub fn number_slots(task: &Task, layout: &Layout, draft: &Draft) -> Sketch {
                     });
                     // An argument that lives on keeps its oldest copies.
                     let heirs = heirs.sorted_by_key(|&((_, supplied), value, _)| supplied != value);
-                    numbering.hand_on(&mut piles[layout.edge_ends[edge]].clone(), heirs.map(|(key, _, slots)| (key, slots)));
+                    numbering
+                        .hand_on(&mut piles[layout.edge_ends[edge]].clone(), heirs.map(|(key, _, slots)| (key, slots)));
                 }
             }
         }
     }
 
     let steps = sketch.stops.values_mut().flatten().chain(sketch.gaps.values_mut().flatten().flatten());
-    for at in steps.flat_map(|step| &mut step.operands).chain(sketch.states.values_mut().flatten().map(|held| &mut held.0)) {
+    for at in
+        steps.flat_map(|step| &mut step.operands).chain(sketch.states.values_mut().flatten().map(|held| &mut held.0))
+    {
         if let Some(slot) = task.slot_index(*at).and_then(|index| index.checked_sub(first_free)) {
             *at = numbering.location(*at, numbering.same.find(slot));
         }
@@ -96,7 +100,12 @@ impl Numbering<'_> {
         let recipe = task.recipe(step.action);
         let slots = at.iter().map(|&at| is_unnamed(task, at).then(|| self.same.new_set())).collect_vec();
         let unnamed = || slots.iter().enumerate().filter_map(|(operand, slot)| Some((operand, (*slot)?)));
-        for (a, b) in recipe.pairs.iter().filter(|pair| pair.offset == Some(0)).filter_map(|pair| slots[pair.a].zip(slots[pair.b])) {
+        for (a, b) in recipe
+            .pairs
+            .iter()
+            .filter(|pair| pair.offset == Some(0))
+            .filter_map(|pair| slots[pair.a].zip(slots[pair.b]))
+        {
             self.same.union(a, b);
         }
 

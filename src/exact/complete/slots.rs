@@ -8,6 +8,7 @@
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 
+use super::draft::Draft;
 use crate::allocation::Action;
 use crate::engine::Task;
 use crate::exact::cells::{FIRST_NAMED_SLOT, Slots};
@@ -17,23 +18,41 @@ use crate::exact::webs::Webs;
 use crate::program::{Origin, Value};
 use crate::solver::Sum;
 
-/// How often slots have been at fault.
-#[derive(Clone, Copy, Default)]
-pub struct SlotLevel(pub u32);
+/// Counting is far cheaper than naming, so it goes this far ahead.
+const COUNTING_LEAD: u32 = 6;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SlotLevel {
+    /// See [`Slots::plenty`].
+    plenty: u32,
+    /// How many of each parameter's slots have names. From 1 on, those of entangling operands have too.
+    pub names: u32,
+}
 
 impl SlotLevel {
-    /// How many of each parameter's slots have names. From 1 on, those of entangling operands have too.
-    pub fn names(self) -> u32 {
-        self.0.saturating_sub(1)
+    pub const FIRST: Self = Self { plenty: 1, names: 0 };
+
+    /// After a draft whose slots could not be numbered.
+    pub fn raise(&mut self, task: &Task, draft: &Draft) {
+        let has_plenty = draft.states.values().flatten().any(|&(at, _)| task.slot_index(at) == Some(self.plenty - 1));
+        if (has_plenty || self.plenty == 1) && self.plenty < (COUNTING_LEAD << self.names.min(8)).min(FIRST_NAMED_SLOT)
+        {
+            self.plenty += 1;
+        } else {
+            self.names += 1;
+        }
     }
 
     pub fn slots(self, task: &Task, layout: &Layout, webs: &Webs, detail: &Detail) -> Slots {
         let mut named = SecondaryMap::new();
-        for file in task.target.files.keys().filter(|&file| self.names() > 0 && task.target.is_unlimited(file)) {
+        for file in task.target.files.keys().filter(|&file| self.names > 0 && task.target.is_unlimited(file)) {
             let entangling = |action: Action| {
                 let recipe = task.recipe(action);
-                let reaches_file = |operand: usize| recipe.place(operand).shapes().iter().any(|shape| shape.file == file);
-                (0..recipe.operands.len()).filter(|&operand| task.entangles(action, operand) && reaches_file(operand)).count()
+                let reaches_file =
+                    |operand: usize| recipe.place(operand).shapes().iter().any(|shape| shape.file == file);
+                (0..recipe.operands.len())
+                    .filter(|&operand| task.entangles(action, operand) && reaches_file(operand))
+                    .count()
             };
             let of_stops = layout.stops.values().filter_map(|stop| {
                 task.forms(stop.inst).map(|(form, _)| entangling(Action::Run { inst: stop.inst, form })).max()
@@ -42,11 +61,12 @@ impl SlotLevel {
                 let values = layout.spots_at(layout.gaps[gap].to).map(|(_, value)| value).collect_vec();
                 Some(steps * task.insertions(&values).into_iter().map(entangling).max()?)
             });
-            let in_file = |&(_, value): &(_, Value)| webs.zones(value).iter().any(|&zone| task.zones.all[zone].file == file);
-            let of_parameters = self.names() * parameters(task, layout).filter(in_file).count() as u32;
+            let in_file =
+                |&(_, value): &(_, Value)| webs.zones(value).iter().any(|&zone| task.zones.all[zone].file == file);
+            let of_parameters = self.names * parameters(task, layout).filter(in_file).count() as u32;
             named[file] = of_stops.chain(of_steps).sum::<usize>() as u32 + of_parameters;
         }
-        Slots { named, plenty: (self.0 + 1).min(FIRST_NAMED_SLOT) }
+        Slots { named, plenty: self.plenty }
     }
 
     /// A parameter enters its block in an unnamed slot only beside its named ones of that file. Returns the
@@ -59,8 +79,12 @@ impl SlotLevel {
             let cell = |bin: usize| cells.bin(value, bin);
             let bins = 0..cells.shelf(value).bins.len();
             for unnamed in bins.clone().filter(|&bin| cell(bin).is_boundless) {
-                let named = bins.clone().filter(|&bin| !cell(bin).is_boundless && cell(bin).locations[0].file == cell(unnamed).locations[0].file);
-                model.formula.at_most(stock.in_bin(unnamed) * self.names() as i32, Sum::of(named.map(|bin| stock.in_bin(bin))));
+                let named = bins.clone().filter(|&bin| {
+                    !cell(bin).is_boundless && cell(bin).locations[0].file == cell(unnamed).locations[0].file
+                });
+                model
+                    .formula
+                    .at_most(stock.in_bin(unnamed) * self.names as i32, Sum::of(named.map(|bin| stock.in_bin(bin))));
                 flags.push(stock.in_bin(unnamed));
             }
         }

@@ -69,7 +69,13 @@ impl Exchange {
 type Effect = (Bits, Bits, Bits, Vec<Location>, u64);
 
 /// The lesson, and at most `limit` of its nearest images.
-pub fn images(task: &Task, table: &Transitions, named_slots: &[Location], lesson: Lesson, limit: usize) -> BTreeSet<Lesson> {
+pub fn images(
+    task: &Task,
+    table: &Transitions,
+    named_slots: &[Location],
+    lesson: Lesson,
+    limit: usize,
+) -> BTreeSet<Lesson> {
     let mut exchanges = Vec::new();
     if table.copies.len() <= MOST_COPIES {
         let runs = table.copies.iter().map(|copy| copy.0).filter(|&at| !task.is_slot(at)).dedup();
@@ -86,7 +92,8 @@ pub fn images(task: &Task, table: &Transitions, named_slots: &[Location], lesson
 
     // Nothing tells the named slots of a file apart.
     let mentioned = |slot: &&Location| lesson.goal.iter().chain(&lesson.start).any(|copy| copy.0.overlaps(**slot));
-    let pairs = named_slots.iter().filter(mentioned).cartesian_product(named_slots).filter(|(a, b)| a.file == b.file && a != b);
+    let pairs =
+        named_slots.iter().filter(mentioned).cartesian_product(named_slots).filter(|(a, b)| a.file == b.file && a != b);
     exchanges.extend(pairs.map(|(&a, &b)| Exchange::Runs(a, b)));
 
     let mut found = BTreeSet::from([lesson.clone()]);

@@ -84,8 +84,11 @@ impl Transitions {
             cells.shelf(value).bins.iter().map(|&cell| cells.all[cell].locations[0]).filter(|&at| is_relevant(at))
         };
         let plenty = cells.plenty.unwrap_or(1);
-        let counted = |at: Location| (1..plenty).filter(move |_| is_unnamed(task, at)).map(move |index| task.slot(at, index)).chain([at]);
-        let copies = values.iter().flat_map(|&value| locations(Some(value)).flat_map(counted).map(move |at| (at, value)));
+        let counted = |at: Location| {
+            (1..plenty).filter(move |_| is_unnamed(task, at)).map(move |index| task.slot(at, index)).chain([at])
+        };
+        let copies =
+            values.iter().flat_map(|&value| locations(Some(value)).flat_map(counted).map(move |at| (at, value)));
         let mut table = Self { copies: copies.sorted().collect(), all: Vec::new(), plenty };
         let mut fuel = limit / table.copies.len().div_ceil(128).max(1);
         let mut seen = FxHashSet::default();
@@ -131,11 +134,18 @@ impl Transitions {
         if let Some(result) = held(0) {
             let destroyed = destroyed_uses(recipe);
             let reads = recipe.uses().filter_map(|operand| Some((held(operand)?, destroyed.contains(&operand))));
-            return self.variants(task, Deed { step: step.clone(), arriving: Vec::new() }, reads.collect(), vec![result]);
+            return self.variants(
+                task,
+                Deed { step: step.clone(), arriving: Vec::new() },
+                reads.collect(),
+                vec![result],
+            );
         }
-        let fits_both = |&value: &Value| at.iter().all(|&location| self.copies.binary_search(&(location, value)).is_ok());
+        let fits_both =
+            |&value: &Value| at.iter().all(|&location| self.copies.binary_search(&(location, value)).is_ok());
         let cargo = values.iter().copied().filter(fits_both).map(Some).chain([None]).collect_vec();
-        let copies = |contents: [Option<Value>; 2]| at.iter().zip(contents).filter_map(|(&at, value)| Some((at, value?)));
+        let copies =
+            |contents: [Option<Value>; 2]| at.iter().zip(contents).filter_map(|(&at, value)| Some((at, value?)));
         let pairs = cargo.iter().cartesian_product(&cargo).filter(|(a, b)| a != b);
         let variants = pairs.flat_map(|(&a, &b)| {
             let reads = copies([a, b]).map(|copy| (copy, true)).collect();
@@ -150,13 +160,17 @@ impl Transitions {
         let (recipe, at) = (task.recipe(deed.step.action), &deed.step.operands);
         let written = recipe.written().map(|operand| at[operand]).chain(recipe.clobbers.runs().iter().copied());
         let written = written.filter(|&location| !is_unnamed(task, location)).collect_vec();
-        let overwritten = self.copies.iter().filter(|copy| written.iter().any(|location| location.overlaps(copy.0))).collect_vec();
+        let overwritten =
+            self.copies.iter().filter(|copy| written.iter().any(|location| location.overlaps(copy.0))).collect_vec();
         let registers = written.iter().flat_map(|location| location.registers());
         let saves = registers.filter(|&register| task.save_price(register) > Cost::ZERO).sorted().dedup().collect_vec();
 
-        let nth = |(at, value): Held, index: u32| if is_unnamed(task, at) { (task.slot(at, index), value) } else { (at, value) };
+        let nth = |(at, value): Held, index: u32| {
+            if is_unnamed(task, at) { (task.slot(at, index), value) } else { (at, value) }
+        };
         let changes = reads.iter().copied().chain(writes.iter().map(|&copy| (copy, true)));
-        let indices = changes.map(|(copy, changes)| 0..if changes && is_unnamed(task, copy.0) { self.plenty } else { 1 });
+        let indices =
+            changes.map(|(copy, changes)| 0..if changes && is_unnamed(task, copy.0) { self.plenty } else { 1 });
         let variant = |indices: Vec<u32>| {
             let (mut needs, mut loses, mut gains) = (Vec::new(), Vec::new(), Vec::new());
             for (&(copy, destroys), &index) in reads.iter().zip(&indices) {
@@ -171,7 +185,8 @@ impl Transitions {
                 needs.extend(below);
                 below.is_none_or(|below| !loses.contains(&below)).then_some(())?;
             }
-            let (needs, loses, gains) = (self.bits(&needs), self.bits(overwritten.iter().copied().chain(&loses)), self.bits(&gains));
+            let (needs, loses, gains) =
+                (self.bits(&needs), self.bits(overwritten.iter().copied().chain(&loses)), self.bits(&gains));
             Some(Transition { needs, loses, gains, price: 2 * recipe.cost, saves: saves.clone(), deed: deed.clone() })
         };
         indices.multi_cartesian_product().filter_map(variant).collect()

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-
 use super::Model;
 use super::choice::{Consumption, Passage};
 use crate::budget::{Budget, Stopped};

@@ -116,6 +116,16 @@ impl<'a> Model<'a> {
         self.prices[gap].push((count, price));
     }
 
+    /// Replaces a gap's charges, all multiples of `unit`, by one count of at most `most` units.
+    pub fn total_up(&mut self, gap: Gap, unit: u64, most: u32) {
+        let prices = std::mem::take(&mut self.prices[gap]);
+        prices.iter().for_each(|(count, _)| self.formula.make_free(count));
+        let total = self.formula.count(most);
+        let units = |price: u64| (price / unit).min(u64::from(most) + 1) as i32;
+        self.formula.at_most(Sum::of(prices.into_iter().map(|(count, price)| count * units(price))), total);
+        self.charge_gap(gap, total, unit);
+    }
+
     /// What an assignment pays each time a gap runs, in halves of a unit.
     pub fn paid(&self, assignment: &Assignment, gap: Gap) -> u64 {
         let parts = self.prices[gap].iter().map(|(count, price)| price.saturating_mul(assignment.value(count) as u64));

@@ -80,7 +80,8 @@ impl Model<'_> {
         &mut self,
         swap: &mut Choice,
         stocks: &[(Value, Rc<Stock>)],
-        arrivals: &mut BTreeMap<Value, Vec<Pick>>, departures: &mut Consumption,
+        arrivals: &mut BTreeMap<Value, Vec<Pick>>,
+        departures: &mut Consumption,
     ) {
         let cells = self.frame.cells;
         let cell_of = |pick: &Pick| cells.shelf(None).bins[pick.region.bin.expect("a written operand picks a cell")];
@@ -110,7 +111,7 @@ impl Model<'_> {
                         if is_read {
                             self.formula.at_most(is_tenant, stock.in_bin(bin));
                             left[index] += is_tenant;
-*departures.entry((*value, bin)).or_default() += is_tenant;
+                            *departures.entry((*value, bin)).or_default() += is_tenant;
                         } else {
                             arrivals
                                 .entry(*value)

@@ -37,9 +37,6 @@ pub fn run(search: &mut Search, plan: &Plan) -> Result<(), Stopped> {
         let coloured =
             Colouring::new(plan, &threads, &conflicts, |file| slack * NARROWEST.max(2 * peaks[file]), &budget)
                 .and_then(|mut colouring| Ok(colouring.offer(search, &budget)? || !colouring.is_narrowed));
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!("coloured {coloured:?} threads {} cost {:?}", threads.all.len(), search.standing.known.cost());
-        }
         if coloured != Ok(false) {
             break;
         }

@@ -50,16 +50,6 @@ pub fn run(search: &mut Search, layout: &Layout) -> Result<(), Stopped> {
         }
         found.extend(deadlocks::find(&plan).into_iter().filter(is_news));
         let crowded = anchors::crowded(&plan);
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!(
-                "pooled {} vars {} rows weight {} cuts {} crowded {}",
-                model.formula.variables().len(),
-                model.formula.row_count(),
-                model.formula.weigh(&assignment) as f64 / 2000.0,
-                found.len(),
-                crowded.len()
-            );
-        }
         if found.is_empty() && crowded.is_empty() {
             return colouring::run(search, &plan);
         }
