@@ -34,12 +34,14 @@
 
 mod allocation;
 mod budget;
+mod capacity;
 mod check;
 mod cost;
 mod engine;
 mod exact;
 mod format;
 mod greedy;
+mod heuristic;
 mod instance;
 mod program;
 mod report;
@@ -49,6 +51,7 @@ mod solver;
 mod target;
 
 pub use budget::Budget;
+pub use capacity::*;
 pub use check::{Fault, FaultKind, check};
 pub use cost::{Breakdown, Cost};
 pub use format::{BuiltinTarget, Diagnostic};

@@ -62,6 +62,7 @@ pub struct Solution {
     pub(crate) allocation: Option<Arc<Allocation>>,
     pub(crate) engine: Option<String>,
     pub(crate) notes: Vec<String>,
+    pub(crate) unsupported: Option<String>,
 }
 
 impl Solution {
@@ -84,6 +85,11 @@ impl Solution {
     pub fn gap(&self) -> Option<f64> {
         let (cost, bound) = (self.cost?.thousandths(), self.lower_bound?.thousandths());
         Some(cost.saturating_sub(bound) as f64 / cost.max(1) as f64)
+    }
+
+    /// The feature of the instance that the engine cannot express, if that is why the status is `unknown`.
+    pub fn unsupported(&self) -> Option<&str> {
+        self.unsupported.as_deref()
     }
 
     /// Remarks for people, such as why the search stopped early.

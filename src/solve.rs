@@ -5,10 +5,10 @@ use crate::cost::Cost;
 use crate::engine::{Knowledge, Standing, Task};
 use crate::exact::{self, Search};
 use crate::format::{Diagnostic, read_register_list};
-use crate::greedy;
 use crate::instance::Instance;
 use crate::solution::{Problem, Solution, Status};
 use crate::solver::{Optimiser, SatSolver};
+use crate::{greedy, heuristic};
 
 /// How to search.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -23,6 +23,14 @@ pub enum Engine {
     Sat,
     /// A fast heuristic that proves nothing.
     Greedy,
+    /// A baseline: linear scan with splitting.
+    LinearScan,
+    /// A baseline: Chaitin-Briggs colouring with iterated coalescing.
+    Colouring,
+    /// A baseline: eviction and splitting by priority, in the manner of LLVM's greedy allocator.
+    Priority,
+    /// A baseline: the regalloc2 crate.
+    Regalloc2,
 }
 
 impl Engine {
@@ -32,6 +40,10 @@ impl Engine {
             Self::Ilp => "ilp",
             Self::Sat => "sat",
             Self::Greedy => "greedy",
+            Self::LinearScan => "linear-scan",
+            Self::Colouring => "colouring",
+            Self::Priority => "priority",
+            Self::Regalloc2 => "regalloc2",
         }
     }
 }
@@ -73,6 +85,7 @@ pub fn solve_observed(
         cost: known.cost(),
         lower_bound: (known.status() != Status::Infeasible).then_some(known.lower_bound),
         allocation: known.best.as_ref().map(|(_, allocation)| allocation.clone()),
+        unsupported: known.unsupported.clone(),
         engine: Some(options.engine.name().into()),
         notes: known.faults.iter().map(|fault| format!("internal fault: {fault}")).chain(known.notes.clone()).collect(),
     };
@@ -103,12 +116,15 @@ pub fn solve_observed(
 }
 
 fn run<'a>(task: &'a Task, standing: &mut Standing<'a>, options: &Options, budget: &Budget) -> Result<(), Stopped> {
+    if matches!(options.engine, Engine::LinearScan | Engine::Colouring | Engine::Priority | Engine::Regalloc2) {
+        return heuristic::run(options.engine, task, standing, budget);
+    }
     greedy::run(task, standing, budget)?;
     let mut search = Search { task, standing, budget, sat_solver: options.sat_solver, seed: options.seed };
     match options.engine {
         Engine::Auto => exact::auto(&mut search),
         Engine::Ilp => exact::complete(&mut search, Optimiser::Ilp),
         Engine::Sat => exact::complete(&mut search, Optimiser::Sat(options.sat_solver)),
-        Engine::Greedy => Ok(()),
+        _ => Ok(()),
     }
 }

@@ -1,6 +1,10 @@
 //! Arguments, exit statuses, and what the subcommands share.
 
+mod answer;
+mod capacity;
 mod check;
+mod compare;
+mod output;
 mod solve;
 mod targets;
 mod watch;
@@ -9,6 +13,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use optimal_alloc::{Diagnostic, Instance};
@@ -21,6 +26,10 @@ enum Command {
     Solve(solve::Arguments),
     /// Replay a solution, and recompute its cost
     Check(check::Arguments),
+    /// Say how many values of each type and class fit in registers at once
+    Capacity(capacity::Arguments),
+    /// Measure how far heuristics are from the optimum, on many instances
+    Compare(compare::Arguments),
     /// List the built-in targets, or print one
     Targets(targets::Arguments),
 }
@@ -56,6 +65,8 @@ pub fn run() -> ExitCode {
     let result = match Command::parse() {
         Command::Solve(arguments) => solve::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Capacity(arguments) => capacity::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::Targets(arguments) => targets::run(&arguments),
     };
     let exit = result.unwrap_or_else(|Refusal(message)| {
@@ -69,6 +80,12 @@ const STANDARD_INPUT: &str = "<stdin>";
 
 fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().parse::<f64>().ok().filter(|&seconds| seconds >= 0.0);
+    let seconds = seconds.ok_or("expected a number of seconds, such as 10 or 0.5")?;
+    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
 fn read_instance(path: &Path) -> Result<Instance, Refusal> {

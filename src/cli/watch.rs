@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use optimal_alloc::{Budget, Instance, Options, Solution, solve_observed};
+use optimal_alloc::{Budget, Instance, Solution};
 
 use super::Refusal;
+use super::answer::Search;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Work that ends sooner shows no progress.
@@ -17,7 +18,7 @@ const GRACE_TICKS: u32 = 4;
 /// The solvers recurse, and a spawned thread has less stack than the main one.
 const STACK_BYTES: usize = 256 << 20;
 
-pub fn solve(instance: Arc<Instance>, options: Options, budget: Budget) -> Result<Solution, Refusal> {
+pub fn run(instance: Arc<Instance>, budget: Budget, search: impl Search) -> Result<Solution, Refusal> {
     let interruptible = budget.clone();
     // Without a handler, Ctrl-C simply ends the process.
     let _ = ctrlc::set_handler(move || interruptible.cancel());
@@ -25,10 +26,11 @@ pub fn solve(instance: Arc<Instance>, options: Options, budget: Budget) -> Resul
     let latest = Arc::new(Mutex::new(None::<Solution>));
     let (finish, finished) = channel();
     let (observed, spendable) = (latest.clone(), budget.clone());
-    let observe = move |solution: &Solution| *observed.lock().expect("a store cannot panic") = Some(solution.clone());
+    let mut observe =
+        move |solution: &Solution| *observed.lock().expect("a store cannot panic") = Some(solution.clone());
     std::thread::Builder::new()
         .stack_size(STACK_BYTES)
-        .spawn(move || finish.send(solve_observed(&instance, &options, &spendable, observe)).is_ok())
+        .spawn(move || finish.send(search(&instance, &spendable, &mut observe)).is_ok())
         .map_err(|error| Refusal::new(format!("cannot start the search: {error}"), "free some memory"))?;
 
     let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}").expect("the template is valid");

@@ -20,6 +20,8 @@ pub struct Knowledge {
     /// Faults of the engines themselves. A sound program leaves this empty.
     pub faults: Vec<String>,
     pub notes: Vec<String>,
+    /// The feature of the instance that the engine cannot express.
+    pub unsupported: Option<String>,
 }
 
 impl Knowledge {

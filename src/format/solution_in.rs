@@ -16,8 +16,20 @@ use crate::program::{Block, Inst, Origin, Value};
 use crate::solution::{Problem, Solution, Status};
 use crate::target::{Location, MoveId};
 
-const KEYS: [&str; 11] =
-    ["format", "instance", "problem", "status", "cost", "lower_bound", "gap", "engine", "breakdown", "notes", "blocks"];
+const KEYS: [&str; 12] = [
+    "format",
+    "instance",
+    "problem",
+    "status",
+    "cost",
+    "lower_bound",
+    "gap",
+    "engine",
+    "breakdown",
+    "notes",
+    "unsupported",
+    "blocks",
+];
 
 impl Solution {
     /// Reads a solution file for `instance`.
@@ -69,6 +81,7 @@ impl<'a> Reader<'a> {
             lower_bound: given("lower_bound").map(Json::cost).transpose()?,
             allocation: given("blocks").map(|json| self.allocation(json)).transpose()?.map(std::sync::Arc::new),
             engine: given("engine").map(Json::text).transpose()?.map(|name| name.text.into()),
+            unsupported: given("unsupported").map(Json::text).transpose()?.map(|feature| feature.text.into()),
             notes: fields.texts("notes")?.iter().map(|note| note.text.into()).collect(),
         })
     }

@@ -57,6 +57,7 @@ impl Serialize for Document<'_> {
         map.serialize_entry("engine", &solution.engine)?;
         map.serialize_entry("breakdown", breakdown)?;
         map.serialize_entry("notes", &solution.notes)?;
+        map.serialize_entry("unsupported", &solution.unsupported)?;
         map.serialize_entry("blocks", &blocks)?;
         map.end()
     }

@@ -38,6 +38,9 @@ fn verdict(solution: &Solution) -> String {
             format!("feasible: cost {cost}, lower bound {bound}, gap {:.2}%", 100.0 * solution.gap().unwrap_or(1.0))
         }
         Status::Infeasible => "infeasible: it is proved that there is no allocation".into(),
+        Status::Unknown if let Some(feature) = &solution.unsupported => {
+            format!("unknown: this engine cannot express {feature}")
+        }
         Status::Unknown => format!("unknown: no allocation was found, and none was ruled out; lower bound {bound}"),
     }
 }

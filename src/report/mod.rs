@@ -1,5 +1,6 @@
 //! Shows a solution. Both ways run the checker first.
 
+mod chart;
 mod listing;
 
 use crate::check::{Fault, check};

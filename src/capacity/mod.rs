@@ -1,0 +1,2 @@
+//! How many values fit in registers at once.
+pub struct Capacity;

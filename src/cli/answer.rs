@@ -1,0 +1,58 @@
+//! What `solve` and `banks` share: the instance, the time limit, and where the solution goes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use optimal_alloc::{Budget, Diagnostic, Fault, Instance, Solution, Status};
+
+use super::output::{check_writable, store};
+use super::{Exit, Refusal, is_standard_stream, print, read_instance, seconds, watch};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// The instance file, or `-` for standard input
+    instance: PathBuf,
+    /// Stop after so long, with the best answer and bound so far
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, allow_negative_numbers = true)]
+    time_limit: Duration,
+    /// Print the solution as JSON, not as a listing
+    #[arg(long)]
+    json: bool,
+    /// Also write the solution to this file, as JSON; `-` is the same as `--json`
+    #[arg(short, long, value_name = "SOLUTION")]
+    output: Option<PathBuf>,
+}
+
+/// A search, which shows its observer each solution on the way.
+pub trait Search:
+    FnOnce(&Instance, &Budget, &mut dyn FnMut(&Solution)) -> Result<Solution, Diagnostic> + Send + 'static
+{
+}
+
+impl<F> Search for F where
+    F: FnOnce(&Instance, &Budget, &mut dyn FnMut(&Solution)) -> Result<Solution, Diagnostic> + Send + 'static
+{
+}
+
+pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) -> Result<Exit, Refusal> {
+    let budget = Budget::default().with_time_limit(arguments.time_limit);
+    let instance = std::sync::Arc::new(read_instance(&arguments.instance)?);
+    let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
+    let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
+    file.into_iter().chain(chart).try_for_each(|path| check_writable(path, &arguments.instance))?;
+    let solution = watch::run(instance.clone(), budget, search)?;
+
+    let rejected =
+        |fault: Fault| Refusal::new(format!("the checker rejected the result: {fault}"), "please report this");
+    let json = solution.to_json(&instance).map_err(rejected)?;
+    let stored = file.map(|path| store(path, &json));
+    let drawn = chart.map(|path| store(path, &solution.chart(&instance).map_err(rejected)?));
+    print(if prints_json { json } else { solution.listing(&instance).map_err(rejected)? })?;
+    stored.into_iter().chain(drawn).collect::<Result<(), _>>()?;
+    Ok(match solution.status() {
+        Status::Optimal | Status::Feasible => Exit::Success,
+        Status::Infeasible => Exit::Infeasible,
+        _ => Exit::Unknown,
+    })
+}
