@@ -104,6 +104,7 @@ pub fn apply(model: &mut Model, lessons: &BTreeSet<Lesson>, ceiling: u128, budge
                 owed.push((lesson.price / unit, trigger));
             }
         }
+        budget.spend(lessons.len() as u64)?;
         owed.sort_by_key(|&(units, _)| units);
         let Some(&(dearest, _)) = owed.last() else { continue };
 

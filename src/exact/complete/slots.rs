@@ -19,7 +19,7 @@ use crate::program::{Origin, Value};
 use crate::solver::Sum;
 
 /// Counting is far cheaper than naming, so it goes this far ahead.
-const COUNTING_LEAD: u32 = 6;
+const COUNTING_LEAD: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct SlotLevel {
@@ -35,12 +35,10 @@ impl SlotLevel {
     /// After a draft whose slots could not be numbered.
     pub fn raise(&mut self, task: &Task, draft: &Draft) {
         let has_plenty = draft.states.values().flatten().any(|&(at, _)| task.slot_index(at) == Some(self.plenty - 1));
-        if (has_plenty || self.plenty == 1) && self.plenty < (COUNTING_LEAD << self.names.min(8)).min(FIRST_NAMED_SLOT)
-        {
-            self.plenty += 1;
-        } else {
-            self.names += 1;
-        }
+        // A gap's own code can reach plenty without any state showing it.
+        let lead = if has_plenty { 2 * COUNTING_LEAD } else { COUNTING_LEAD };
+        self.names += u32::from(self.plenty >= (lead + self.names).min(FIRST_NAMED_SLOT));
+        self.plenty = (self.plenty + 1).min(FIRST_NAMED_SLOT);
     }
 
     pub fn slots(self, task: &Task, layout: &Layout, webs: &Webs, detail: &Detail) -> Slots {
