@@ -10,6 +10,9 @@ use crate::instance::Instance;
 use crate::solution::{Problem, Solution, Status};
 use crate::solver::{Optimiser, SatSolver};
 
+const STOPPED: &str = "the search was stopped before it ended";
+const TOO_LARGE: &str = "the search ended at a model too large for the memory limit";
+
 /// How to search.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
@@ -58,6 +61,7 @@ pub fn solve(instance: &Instance, options: &Options, budget: &Budget) -> Result<
 }
 
 /// [`solve`], which also shows `observer` the solution so far: at the start, and after each improvement.
+/// Each is what a search that was stopped just then would return.
 pub fn solve_observed(
     instance: &Instance,
     options: &Options,
@@ -79,7 +83,9 @@ pub fn solve_observed(
     let is_affordable = |known: &Knowledge| known.cost().unwrap_or(known.lower_bound) <= Cost::MAX;
     let mut observe = |known: &Knowledge| {
         if is_affordable(known) {
-            observer(&solution_of(known));
+            let mut so_far = solution_of(known);
+            so_far.notes.extend(matches!(so_far.status, Status::Feasible | Status::Unknown).then(|| STOPPED.into()));
+            observer(&so_far);
         }
     };
     observe(&Knowledge::default());
@@ -88,12 +94,7 @@ pub fn solve_observed(
     let task = Task::new(&target, &instance.program);
     let mut standing = Standing::new(&task, &mut observe);
     if run(&task, &mut standing, options, budget).is_err() && !standing.is_settled() {
-        let reason = if budget.is_spent() {
-            "was stopped before it ended"
-        } else {
-            "ended at a model too large for the memory limit"
-        };
-        standing.known.notes.push(format!("the search {reason}"));
+        standing.known.notes.push(if budget.is_spent() { STOPPED } else { TOO_LARGE }.into());
     }
     if !is_affordable(&standing.known) && !standing.known.is_infeasible {
         let message = format!("the best allocation found costs more than the limit of {}", Cost::MAX);

@@ -57,6 +57,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     };
     print(match &result {
         _ if arguments.json => serde_json::to_string_pretty(&verdict).expect("a verdict has only string keys"),
+        Ok(breakdown) if verdict.lower_bound > Some(Cost::ZERO) => {
+            format!("valid: cost {}\n{breakdown}\nnote: the lower bound is the solution's own claim", breakdown.total())
+        }
         Ok(breakdown) => format!("valid: cost {}\n{breakdown}", breakdown.total()),
         Err(fault) => format!("invalid: {fault}"),
     })?;

@@ -69,7 +69,18 @@ impl<T> Names<T> {
     }
 
     pub fn unknown(&self, name: Text) -> Complaint {
-        let hint = suggest(name.text, self.entries.iter().map(|(name, _)| name.as_str()));
+        let names = self.entries.iter().map(|(name, _)| name.as_str());
+        // A name that is assigned more than once stands for several values.
+        let versions: Vec<_> = names
+            .clone()
+            .filter(|other| other.split_once('@').is_some_and(|(stem, _)| stem == name.text))
+            .take(8)
+            .collect();
+        let hint = if versions.is_empty() {
+            suggest(name.text, names)
+        } else {
+            format!("did you mean `{}`?", versions.join("` or `"))
+        };
         name.complain(format!("unknown {} `{name}`", self.kind), hint)
     }
 }
