@@ -18,7 +18,8 @@ pub struct Allocation {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub action: Action,
-    /// One location for each operand of the form, in the form's order.
+    /// One location for each operand of the form, in the form's order. In bank selection each is a bank,
+    /// and there are no temps.
     pub operands: SmallVec<[Location; 4]>,
 }
 
@@ -38,13 +39,18 @@ pub enum Action {
         id: MoveId,
         value: Option<Value>,
     },
+    /// A swap in bank selection, which has to say what arrives in each of its two banks.
+    Swap {
+        id: MoveId,
+        arriving: [Option<Value>; 2],
+    },
 }
 
 impl Action {
     pub fn form<'a>(self, target: &'a Target, program: &Program) -> &'a Form {
         match self {
             Self::Run { inst, form } | Self::Remat { inst, form } => &target.ops[program.insts[inst].op].forms[form],
-            Self::Move { id, .. } => &target.moves[id].form,
+            Self::Move { id, .. } | Self::Swap { id, .. } => &target.moves[id].form,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A target and a program together.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use crate::format::{Diagnostic, RegisterNames};
 use crate::program::Program;
@@ -30,12 +31,23 @@ impl Instance {
         &self.warnings
     }
 
-    /// The target under a problem's restrictions.
-    pub(crate) fn target_for(&self, problem: &Problem) -> Cow<'_, Target> {
-        let mut target = Cow::Borrowed(&self.target);
+    /// The target and the program under a problem's restrictions. Instructions and forms keep their numbers.
+    pub(crate) fn under(&self, problem: &Problem) -> (Cow<'_, Target>, Cow<'_, Program>) {
+        let (mut target, mut program) = (Cow::Borrowed(&self.target), Cow::Borrowed(&self.program));
+        let mut narrowed_ops = BTreeMap::new();
+        for (&inst, banks) in &problem.banks {
+            let op = self.program.insts[inst].op;
+            program.to_mut().insts[inst].op = *narrowed_ops.entry((op, banks)).or_insert_with(|| {
+                let mut narrowed = self.target.ops[op].clone();
+                for (operand, banks) in narrowed.forms.iter_mut().flat_map(|form| form.operands.iter_mut().zip(banks)) {
+                    operand.place = operand.place.within_banks(banks);
+                }
+                target.to_mut().ops.push(narrowed)
+            });
+        }
         if !problem.reserved.is_empty() {
             target.to_mut().reserve(&problem.reserved);
         }
-        target
+        (target, program)
     }
 }

@@ -33,6 +33,8 @@
 //! ```
 
 mod allocation;
+mod answer;
+mod banks;
 mod budget;
 mod capacity;
 mod check;
@@ -50,6 +52,7 @@ mod solve;
 mod solver;
 mod target;
 
+pub use banks::{BankEngine, BankOptions, select_banks, select_banks_observed};
 pub use budget::Budget;
 pub use capacity::*;
 pub use check::{Fault, FaultKind, check};

@@ -1,11 +1,13 @@
 //! An answer to a problem: the allocation, and what is claimed about it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::allocation::Allocation;
 use crate::cost::Cost;
-use crate::target::RegisterSet;
+use crate::program::Inst;
+use crate::target::{Location, RegisterSet, Target};
 
 /// How much is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +42,39 @@ impl fmt::Display for Status {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Allocation,
+    Banks,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Allocation, Self::Banks];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allocation => "allocation",
+            Self::Banks => "banks",
+        }
+    }
+
+    pub fn location_name(self, target: &Target, location: Location) -> String {
+        match self {
+            Self::Allocation => target.location_name(location),
+            Self::Banks => target.bank_name(location),
+        }
+    }
+}
+
 /// The question that a solution answers, beyond the instance itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Problem {
+    pub kind: Kind,
     /// Registers taken away, besides those that the target reserves.
     pub reserved: RegisterSet,
+    /// For these instructions and their rematerialisations, the banks that each def and use must be in.
+    pub banks: BTreeMap<Inst, Vec<Vec<Location>>>,
 }
 
 /// An allocation of one instance, if there is one, with its status, cost and lower bound.

@@ -1,17 +1,15 @@
-//! Runs an engine, and turns what it knows into a solution.
+//! The engines that allocate, and their options.
 
+use crate::answer::answer;
+use crate::banks::{self, BankOptions};
 use crate::budget::{Budget, Stopped};
-use crate::cost::Cost;
-use crate::engine::{Knowledge, Standing, Task};
+use crate::engine::{Standing, Task};
 use crate::exact::{self, Search};
 use crate::format::{Diagnostic, read_register_list};
 use crate::instance::Instance;
 use crate::solution::{Problem, Solution, Status};
 use crate::solver::{Optimiser, SatSolver};
 use crate::{greedy, heuristic};
-
-const STOPPED: &str = "the search was stopped before it ended";
-const TOO_LARGE: &str = "the search ended at a model too large for the memory limit";
 
 /// How to search.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -63,11 +61,13 @@ pub struct Options {
     pub seed: u64,
     /// Registers to take away, such as `x9..x17,x24`. The solution records them.
     pub reserve: Option<String>,
+    /// Selects banks first, and keeps each operand in those. The solution records them.
+    pub banks_first: Option<BankOptions>,
 }
 
 /// Returns the best checked allocation and the best bound that the budget allows.
 ///
-/// It is an error if `options` names an unknown register, or if the cost is past [`Cost::MAX`].
+/// It is an error if `options` names an unknown register, or if the cost is past [`Cost::MAX`](crate::Cost::MAX).
 pub fn solve(instance: &Instance, options: &Options, budget: &Budget) -> Result<Solution, Diagnostic> {
     solve_observed(instance, options, budget, |_| {})
 }
@@ -81,39 +81,24 @@ pub fn solve_observed(
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
     let reserved = options.reserve.as_deref().map(|list| read_register_list(instance, list, "--reserve"));
-    let problem = Problem { reserved: reserved.transpose()?.unwrap_or_default() };
-    let solution_of = |known: &Knowledge| Solution {
-        instance: instance.fingerprint,
-        problem: problem.clone(),
-        status: known.status(),
-        cost: known.cost(),
-        lower_bound: (known.status() != Status::Infeasible).then_some(known.lower_bound),
-        allocation: known.best.as_ref().map(|(_, allocation)| allocation.clone()),
-        unsupported: known.unsupported.clone(),
-        engine: Some(options.engine.name().into()),
-        notes: known.faults.iter().map(|fault| format!("internal fault: {fault}")).chain(known.notes.clone()).collect(),
-    };
-    let is_affordable = |known: &Knowledge| known.cost().unwrap_or(known.lower_bound) <= Cost::MAX;
-    let mut observe = |known: &Knowledge| {
-        if is_affordable(known) {
-            let mut so_far = solution_of(known);
-            so_far.notes.extend(matches!(so_far.status, Status::Feasible | Status::Unknown).then(|| STOPPED.into()));
-            observer(&so_far);
-        }
-    };
-    observe(&Knowledge::default());
-
-    let target = instance.target_for(&problem);
-    let task = Task::new(&target, &instance.program);
-    let mut standing = Standing::new(&task, &mut observe);
-    if run(&task, &mut standing, options, budget).is_err() && !standing.is_settled() {
-        standing.known.notes.push(if budget.is_spent() { STOPPED } else { TOO_LARGE }.into());
+    let mut problem = Problem { reserved: reserved.transpose()?.unwrap_or_default(), ..Problem::default() };
+    let engine = options.engine.name();
+    if let Some(bank_options) = &options.banks_first {
+        answer(instance, &problem, engine, budget, &mut observer, |_, _| Ok(()))?;
+        let selection = banks::select(instance, problem.reserved.clone(), bank_options, budget, &mut |_| {})?;
+        let Some(chosen) = &selection.allocation else {
+            return answer(instance, &problem, engine, budget, &mut observer, |_, standing| {
+                standing.known.notes.push("no banks were selected".into());
+                // Every allocation is a bank selection too.
+                if selection.status == Status::Infeasible {
+                    standing.prove_infeasible();
+                }
+                Ok(())
+            });
+        };
+        problem.banks = banks::of_operands(chosen);
     }
-    if !is_affordable(&standing.known) && !standing.known.is_infeasible {
-        let message = format!("the best allocation found costs more than the limit of {}", Cost::MAX);
-        return Err(Diagnostic::general(message, "divide the frequencies or the costs by a common factor"));
-    }
-    Ok(solution_of(&standing.known))
+    answer(instance, &problem, engine, budget, &mut observer, |task, standing| run(task, standing, options, budget))
 }
 
 fn run<'a>(task: &'a Task, standing: &mut Standing<'a>, options: &Options, budget: &Budget) -> Result<(), Stopped> {

@@ -1,16 +1,31 @@
 //! The checker. It reads the target, the program and the allocation, and shares no code with any engine.
 
+mod banks;
 mod fault;
 mod operands;
+mod registers;
 mod replay;
-mod state;
 
 pub use fault::{Fault, FaultKind};
-pub(crate) use replay::replay;
 
+use crate::allocation::Allocation;
 use crate::cost::{Breakdown, Cost};
 use crate::instance::Instance;
-use crate::solution::{Solution, Status};
+use crate::program::Program;
+use crate::solution::{Kind, Solution, Status};
+use crate::target::Target;
+
+pub(crate) fn replay(
+    kind: Kind,
+    target: &Target,
+    program: &Program,
+    allocation: &Allocation,
+) -> Result<Breakdown, Fault> {
+    match kind {
+        Kind::Allocation => replay::replay::<registers::Registers>(target, program, allocation),
+        Kind::Banks => replay::replay::<banks::Banks>(target, program, allocation),
+    }
+}
 
 /// Replays a solution under the restrictions that it records, and returns its recomputed cost.
 ///
@@ -23,7 +38,8 @@ pub fn check(instance: &Instance, solution: &Solution) -> Result<Breakdown, Faul
     let Some(allocation) = &solution.allocation else {
         return false_claim(format!("the solution has no allocation to check; its status is `{}`", solution.status));
     };
-    let breakdown = replay(&instance.target_for(&solution.problem), &instance.program, allocation)?;
+    let (target, program) = instance.under(&solution.problem);
+    let breakdown = replay(solution.problem.kind, &target, &program, allocation)?;
     let cost = breakdown.total();
     if cost > Cost::MAX {
         return false_claim(format!("the cost is past the limit of {}", Cost::MAX));

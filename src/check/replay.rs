@@ -2,21 +2,45 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
-
-use super::state::State;
-use super::{Fault, FaultKind, operands};
+use super::{Fault, FaultKind};
 use crate::allocation::{Action, Allocation, Step};
 use crate::cost::{Breakdown, Cost, Frequency};
 use crate::program::{Block, Edge, Inst, Origin, Program, Value};
-use crate::target::{Location, Move, RegisterSet, Target};
+use crate::target::{Location, Move, MoveId, RegisterSet, Target};
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub target: &'a Target,
+    pub program: &'a Program,
+}
+
+impl Subject<'_> {
+    pub fn check_carries(self, id: MoveId, value: Value) -> Result<(), Fault> {
+        let (mv, data) = (&self.target.moves[id], &self.program.values[value]);
+        match &mv.types {
+            Some(types) if !types.iter().any(|&ty| Some(ty) == data.ty) => {
+                Err(Fault::new(FaultKind::Type, format!("`{}` does not carry the type of `{}`", mv.name, data.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A state of the machine, which starts empty.
+pub trait Machine: Clone + Default {
+    /// Adds what a block's entry states.
+    fn enter(&mut self, subject: Subject, location: Location, value: Value) -> Result<(), Fault>;
+    fn expect(&self, subject: Subject, location: Location, value: Value) -> Result<(), Fault>;
+    /// Returns the locations whose save costs the step incurs.
+    fn step(&mut self, subject: Subject, step: &Step) -> Result<Vec<Location>, Fault>;
+}
 
 /// Each block is replayed once from its stated entry, and each edge must establish the entry that it
 /// leads to. The first entry is empty, so by induction every stated entry holds on every execution.
-pub fn replay(target: &Target, program: &Program, allocation: &Allocation) -> Result<Breakdown, Fault> {
+pub fn replay<M: Machine>(target: &Target, program: &Program, allocation: &Allocation) -> Result<Breakdown, Fault> {
     let mut replay = Replay { target, program, allocation, cost: Breakdown::default(), written: BTreeSet::new() };
     for &block in &program.dominance.order {
-        replay.block(block)?;
+        replay.block::<M>(block)?;
     }
     let written: RegisterSet = replay.written.into_iter().filter(|run| !target.is_unlimited(run.file)).collect();
     let entry_freq = program.blocks[program.entry()].freq;
@@ -40,11 +64,15 @@ struct Position {
     freq: Frequency,
 }
 
-impl Replay<'_> {
-    fn block(&mut self, block: Block) -> Result<(), Fault> {
+impl<'a> Replay<'a> {
+    fn subject(&self) -> Subject<'a> {
+        Subject { target: self.target, program: self.program }
+    }
+
+    fn block<M: Machine>(&mut self, block: Block) -> Result<(), Fault> {
         let data = &self.program.blocks[block];
         let site = format!("block `{}`", data.label);
-        let mut state = self.entry_state(block).map_err(|fault| fault.at(format!("{site}, entry")))?;
+        let mut state: M = self.entry_state(block).map_err(|fault| fault.at(format!("{site}, entry")))?;
         let steps = &self.allocation.blocks[block];
         let positions = self.positions(block, steps).map_err(|fault| fault.at(site.clone()))?;
         for (number, (step, passed)) in steps.iter().zip(positions).enumerate() {
@@ -54,18 +82,13 @@ impl Replay<'_> {
         data.outgoing.iter().enumerate().try_for_each(|(number, &edge)| self.edge(number, edge, state.clone()))
     }
 
-    fn entry_state(&self, block: Block) -> Result<State, Fault> {
-        let mut state = State::default();
+    fn entry_state<M: Machine>(&self, block: Block) -> Result<M, Fault> {
+        let mut state = M::default();
         for &(location, value) in &self.allocation.entries[block] {
             if block == self.program.entry() {
-                return Err(self.missing(&state, value, location));
+                state.expect(self.subject(), location, value)?;
             }
-            if let Some((other, _)) = state.overlapping(location) {
-                let [a, b] = [other, location].map(|location| self.target.location_name(location));
-                return Err(Fault::new(FaultKind::Overlap, format!("{a} and {b} overlap")));
-            }
-            self.check_type(value, location)?;
-            state.write(location, Some(value));
+            state.enter(self.subject(), location, value)?;
         }
         Ok(state)
     }
@@ -106,7 +129,7 @@ impl Replay<'_> {
         Ok(positions)
     }
 
-    fn edge(&mut self, number: usize, edge: Edge, mut state: State) -> Result<(), Fault> {
+    fn edge(&mut self, number: usize, edge: Edge, mut state: impl Machine) -> Result<(), Fault> {
         let data = &self.program.edges[edge];
         let (from, to) = (&self.program.blocks[data.from], &self.program.blocks[data.to]);
         let site = || format!("block `{}`, edge {number} to `{}`", from.label, to.label);
@@ -128,51 +151,21 @@ impl Replay<'_> {
                 Origin::Param(block, position) if block == data.to => data.args[position],
                 _ => Some(value),
             };
-            if let Some(supplied) = supplied
-                && state.read(location) != Some(supplied)
-            {
-                let purpose = format!("{}, for `{}` at its entry", site(), self.program.values[value].name);
-                return Err(self.missing(&state, supplied, location).at(purpose));
-            }
+            let purpose = || format!("{}, for `{}` at its entry", site(), self.program.values[value].name);
+            let result = supplied.map_or(Ok(()), |supplied| state.expect(self.subject(), location, supplied));
+            result.map_err(|fault| fault.at(purpose()))?;
         }
         Ok(())
     }
 
-    fn step(&mut self, state: &mut State, step: &Step, position: Position) -> Result<(), Fault> {
-        let form = step.action.form(self.target, self.program);
-        let at = &step.operands;
-        operands::check(self.target, form, at)?;
-        let results = match step.action {
-            Action::Run { inst, .. } => self.instruction(state, inst, &at[form.uses()])?,
-            Action::Remat { inst, .. } => {
-                self.check_remat(inst, position)?;
-                self.instruction(state, inst, &at[form.uses()])?
-            }
-            Action::Move { id, .. } if self.target.moves[id].is_swap => self.swap(state, at[0], at[1])?,
-            Action::Move { id, value } => vec![Some(self.copy(state, &self.target.moves[id], at[Move::SRC], value)?)],
-        };
-
-        let source = form.clobbers_source.then(|| at[Move::SRC]);
-        let lost = at[form.temps()].iter().chain(form.clobbers.runs()).chain(&source).map(|&location| (location, None));
-        for (location, value) in lost.chain(at[form.defs()].iter().copied().zip(results)) {
-            value.map_or(Ok(()), |value| self.check_type(value, location))?;
-            state.write(location, value);
-            self.written.insert(location);
+    fn step(&mut self, state: &mut impl Machine, step: &Step, position: Position) -> Result<(), Fault> {
+        if let Action::Remat { inst, .. } = step.action {
+            self.check_remat(inst, position)?;
         }
-        *self.account(step) += position.freq.times(form.cost);
+        self.written.extend(state.step(self.subject(), step)?);
+        let cost = step.action.form(self.target, self.program).cost;
+        *self.account(step) += position.freq.times(cost);
         Ok(())
-    }
-
-    fn instruction(&self, state: &State, inst: Inst, sources: &[Location]) -> Result<Vec<Option<Value>>, Fault> {
-        let data = &self.program.insts[inst];
-        for (&location, &used) in sources.iter().zip(&data.uses) {
-            if let Some(value) = used
-                && state.read(location) != used
-            {
-                return Err(self.missing(state, value, location));
-            }
-        }
-        Ok(data.defs.iter().copied().map(Some).collect())
     }
 
     fn check_remat(&self, inst: Inst, position: Position) -> Result<(), Fault> {
@@ -190,68 +183,14 @@ impl Replay<'_> {
         Err(Fault::new(FaultKind::Rematerialisation, format!("`{}` {problem}", data.text)))
     }
 
-    fn copy(&self, state: &State, mv: &Move, source: Location, stated: Option<Value>) -> Result<Value, Fault> {
-        let value = match (state.read(source), stated) {
-            (held, Some(stated)) if held != Some(stated) => return Err(self.missing(state, stated, source)),
-            (Some(held), _) => held,
-            (None, _) => {
-                let message = format!("{} holds no value to move", self.target.location_name(source));
-                return Err(Fault::new(FaultKind::MissingValue, message));
-            }
-        };
-        let data = &self.program.values[value];
-        match &mv.types {
-            Some(types) if !types.iter().any(|&ty| Some(ty) == data.ty) => {
-                Err(Fault::new(FaultKind::Type, format!("`{}` does not carry the type of `{}`", mv.name, data.name)))
-            }
-            _ => Ok(value),
-        }
-    }
-
-    fn swap(&self, state: &State, a: Location, b: Location) -> Result<Vec<Option<Value>>, Fault> {
-        if a.width != b.width {
-            return Err(Fault::new(FaultKind::Place, "a swap needs two locations of equal width"));
-        }
-        let arriving = |from, to| state.read(from).filter(|&value| self.check_type(value, to).is_ok());
-        Ok(vec![arriving(b, a), arriving(a, b)])
-    }
-
-    fn check_type(&self, value: Value, location: Location) -> Result<(), Fault> {
-        let data = &self.program.values[value];
-        match data.ty.map(|ty| &self.target.types[ty]) {
-            Some(ty) if !ty.place.contains(location) => {
-                let location = self.target.location_name(location);
-                Err(Fault::new(
-                    FaultKind::Type,
-                    format!("`{}` of type `{}` cannot be in {location}", data.name, ty.name),
-                ))
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn account(&mut self, step: &Step) -> &mut Cost {
         match step.action {
             Action::Run { .. } => &mut self.cost.forms,
             Action::Remat { .. } => &mut self.cost.rematerialisations,
-            Action::Move { .. } => {
+            Action::Move { .. } | Action::Swap { .. } => {
                 self.cost.of_move(self.target.move_kind(step.operands[Move::SRC], step.operands[Move::DST]))
             }
         }
-    }
-
-    fn missing(&self, state: &State, value: Value, location: Location) -> Fault {
-        let name = |value: Value| &self.program.values[value].name;
-        let instead = match state.overlapping(location) {
-            Some((held, other)) if held == location => format!("holds `{}`", name(other)),
-            Some((held, other)) => format!("overlaps `{}` in {}", name(other), self.target.location_name(held)),
-            None => "holds nothing".into(),
-        };
-        let copies = state.locations_of(value).map(|location| self.target.location_name(location)).join(", ");
-        let whereabouts = if copies.is_empty() { "nowhere".into() } else { format!("in {copies}") };
-        let (value, location) = (name(value), self.target.location_name(location));
-        let message = format!("`{value}` is missing from {location}, which {instead}; `{value}` is {whereabouts}");
-        Fault::new(FaultKind::MissingValue, message)
     }
 
     fn instruction_name(&self, inst: Inst) -> String {
@@ -263,7 +202,7 @@ impl Replay<'_> {
         let what = match step.action {
             Action::Run { inst, .. } => self.instruction_name(inst),
             Action::Remat { inst, .. } => format!("rematerialisation of `{}`", self.program.insts[inst].text),
-            Action::Move { id, .. } => format!("move `{}`", self.target.moves[id].name),
+            Action::Move { id, .. } | Action::Swap { id, .. } => format!("move `{}`", self.target.moves[id].name),
         };
         format!("{owner}, step {number}, {what}")
     }

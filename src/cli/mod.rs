@@ -1,6 +1,7 @@
 //! Arguments, exit statuses, and what the subcommands share.
 
 mod answer;
+mod banks;
 mod capacity;
 mod check;
 mod compare;
@@ -24,6 +25,8 @@ use optimal_alloc::{Diagnostic, Instance};
 enum Command {
     /// Find an allocation, and say whether it is optimal
     Solve(solve::Arguments),
+    /// Select register banks, without register numbers
+    Banks(banks::Arguments),
     /// Replay a solution, and recompute its cost
     Check(check::Arguments),
     /// Say how many values of each type and class fit in registers at once
@@ -64,6 +67,7 @@ impl From<Diagnostic> for Refusal {
 pub fn run() -> ExitCode {
     let result = match Command::parse() {
         Command::Solve(arguments) => solve::run(&arguments),
+        Command::Banks(arguments) => banks::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Capacity(arguments) => capacity::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use optimal_alloc::{Engine, Options, SatSolver, solve_observed};
+use optimal_alloc::{BankEngine, BankOptions, Engine, Options, SatSolver, solve_observed};
 
 use super::{Exit, Refusal, answer};
 
@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
     reserve: Option<String>,
+    /// Select banks with this engine first, and keep each operand in those
+    #[arg(long, value_name = "ENGINE", value_enum, ignore_case = true)]
+    banks_first: Option<BankEngine>,
     /// Vary the solvers' choices
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
@@ -31,6 +34,11 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let mut options = Options::default();
     options.engine = arguments.engine;
     options.sat_solver = arguments.sat_solver;
+    options.banks_first = arguments.banks_first.map(|engine| {
+        let mut banks = BankOptions::default();
+        banks.engine = engine;
+        banks
+    });
     options.seed = arguments.seed;
     options.reserve.clone_from(&arguments.reserve);
     answer::run(

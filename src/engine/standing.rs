@@ -7,7 +7,7 @@ use super::tidy::tidy;
 use crate::allocation::Allocation;
 use crate::check::replay;
 use crate::cost::Cost;
-use crate::solution::Status;
+use crate::solution::{Kind, Status};
 
 pub type Observer<'a> = &'a mut dyn FnMut(&Knowledge);
 
@@ -41,14 +41,15 @@ impl Knowledge {
 
 pub struct Standing<'a> {
     task: &'a Task<'a>,
+    kind: Kind,
     pub known: Knowledge,
     observer: Observer<'a>,
     is_refuted: bool,
 }
 
 impl<'a> Standing<'a> {
-    pub fn new(task: &'a Task<'a>, observer: Observer<'a>) -> Self {
-        Self { task, known: Knowledge::default(), observer, is_refuted: false }
+    pub fn new(task: &'a Task<'a>, kind: Kind, observer: Observer<'a>) -> Self {
+        Self { task, kind, known: Knowledge::default(), observer, is_refuted: false }
     }
 
     /// Whether more search could tell nothing new.
@@ -58,8 +59,10 @@ impl<'a> Standing<'a> {
 
     /// Tidies and checks an allocation, and keeps it if it is the best. Returns its cost.
     pub fn offer(&mut self, mut allocation: Allocation) -> Option<Cost> {
-        tidy(self.task, &mut allocation);
-        match replay(self.task.target, self.task.program, &allocation) {
+        if self.kind == Kind::Allocation {
+            tidy(self.task, &mut allocation);
+        }
+        match replay(self.kind, self.task.target, self.task.program, &allocation) {
             Ok(breakdown) => {
                 let cost = breakdown.total();
                 if self.known.cost().is_none_or(|best| cost < best) {

@@ -54,7 +54,7 @@ impl<'a> Task<'a> {
     pub fn recipe(&self, action: Action) -> &Recipe {
         match action {
             Action::Run { inst, form } | Action::Remat { inst, form } => &self.forms[self.program.insts[inst].op][form],
-            Action::Move { id, .. } => &self.moves[id],
+            Action::Move { id, .. } | Action::Swap { id, .. } => &self.moves[id],
         }
     }
 
@@ -63,6 +63,7 @@ impl<'a> Task<'a> {
         match action {
             Action::Run { inst, .. } | Action::Remat { inst, .. } => self.program.insts[inst].operand_value(operand),
             Action::Move { value, .. } => value.filter(|_| operand < 2),
+            Action::Swap { .. } => None,
         }
     }
 

@@ -9,6 +9,7 @@ mod instance;
 mod json;
 mod limits;
 mod names;
+mod problem;
 mod program;
 mod registers;
 mod relation;

@@ -9,11 +9,11 @@ use super::diagnostic::{Diagnostic, Parsed, Source, suggest};
 use super::json::{self, Fields, Json};
 use super::names::Names;
 use super::text::Text;
-use super::{check_version, read_file, read_text};
+use super::{check_version, problem, read_file, read_text};
 use crate::allocation::{Action, Allocation, Step};
 use crate::instance::Instance;
 use crate::program::{Block, Inst, Origin, Value};
-use crate::solution::{Problem, Solution, Status};
+use crate::solution::{Kind, Solution, Status};
 use crate::target::{Location, MoveId};
 
 const KEYS: [&str; 12] = [
@@ -56,6 +56,7 @@ fn parse(instance: &Instance, source: Source) -> Result<Solution, Diagnostic> {
 struct Reader<'a> {
     instance: &'a Instance,
     values: Names<Value>,
+    kind: Kind,
 }
 
 impl<'a> Reader<'a> {
@@ -64,18 +65,20 @@ impl<'a> Reader<'a> {
         for (value, data) in &instance.program.values {
             values.define(&data.name, Text::new("", 0..0), value)?;
         }
-        Ok(Self { instance, values })
+        Ok(Self { instance, values, kind: Kind::default() })
     }
 
-    fn solution(&self, root: Json) -> Parsed<Solution> {
+    fn solution(mut self, root: Json) -> Parsed<Solution> {
         check_version(root)?;
         let fields = root.fields(&KEYS)?;
         fields.required("format")?;
         let given = |key| fields.get(key).filter(|json| !json.is_null());
         let status = |json: Json| Ok(Status::ALL[json.keyword("status", &Status::ALL.map(Status::name))?]);
+        let problem = fields.optional("problem", |json| problem::read(self.instance, json))?.unwrap_or_default();
+        self.kind = problem.kind;
         Ok(Solution {
             instance: self.instance.fingerprint,
-            problem: fields.optional("problem", |json| self.problem(json))?.unwrap_or_default(),
+            problem,
             status: fields.optional("status", status)?.unwrap_or(Status::Feasible),
             cost: given("cost").map(Json::cost).transpose()?,
             lower_bound: given("lower_bound").map(Json::cost).transpose()?,
@@ -86,20 +89,6 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Anything unknown here is refused: ignoring it would check the answer to another question.
-    fn problem(&self, json: Json) -> Parsed<Problem> {
-        let fields = json.fields(&["kind", "objective", "restrictions"])?;
-        if let Some(kind) = fields.get("kind")
-            && kind.keyword("problem", &["allocation", "banks"])? != 0
-        {
-            return Err(kind.complain("this solution answers bank selection", "this release checks only allocations"));
-        }
-        fields.optional("objective", |json| json.keyword("objective", &["cost"]))?;
-        let reserved = fields.optional("restrictions", |json| json.fields(&["reserve"])?.texts("reserve"))?;
-        let reserved = self.instance.register_names.set(&self.instance.target.files, reserved.unwrap_or_default())?;
-        Ok(Problem { reserved })
-    }
-
     fn allocation(&self, list: Json) -> Parsed<Allocation> {
         let program = &self.instance.program;
         let mut allocation = Allocation::default();
@@ -107,7 +96,9 @@ impl<'a> Reader<'a> {
             let fields = json.fields(&["name", "entry", "steps", "edges"])?;
             expect_label(&fields, "name", &data.label)?;
             for (location, value) in fields.entries("entry")? {
-                allocation.entries[block].push((self.location(location)?, *self.values.exactly(value.text()?)?));
+                for value in if self.kind == Kind::Banks { value.list()? } else { vec![value] } {
+                    allocation.entries[block].push((self.location(location)?, *self.values.exactly(value.text()?)?));
+                }
             }
             allocation.blocks[block] = self.steps(&fields, block)?;
             let edges = fields.optional("edges", |list| one_each(list, data.outgoing.len(), "edges here"))?;
@@ -129,7 +120,7 @@ impl<'a> Reader<'a> {
             json.fields(&["instruction", "remat", "move", "form", "values", "sources", "destinations", "temps"])?;
         let action = self.action(json, &fields, block)?;
         let form = action.form(&self.instance.target, &self.instance.program);
-        let is_swap = matches!(action, Action::Move { id, .. } if self.instance.target.moves[id].is_swap);
+        let is_swap = matches!(action, Action::Move { id, .. } | Action::Swap { id, .. } if self.instance.target.moves[id].is_swap);
         let locations = |key: &str, count: usize| -> Parsed<Vec<Location>> {
             let texts = fields.texts(key)?;
             if texts.len() != count {
@@ -143,7 +134,8 @@ impl<'a> Reader<'a> {
         if is_swap && !std::mem::take(&mut sources).iter().rev().eq(&destinations) {
             return Err(json.complain("this is not a swap", "its `destinations` are its `sources` in reverse"));
         }
-        let operands = [destinations, sources, locations("temps", form.temps().len())?].concat();
+        let temps = locations("temps", if self.kind == Kind::Banks { 0 } else { form.temps().len() })?;
+        let operands = [destinations, sources, temps].concat();
         Ok(Step { action, operands: operands.into() })
     }
 
@@ -151,13 +143,8 @@ impl<'a> Reader<'a> {
         let Instance { target, program, .. } = self.instance;
         match ["instruction", "remat", "move", "form", "values"].map(|key| fields.get(key)) {
             [Some(line), None, None, _, None] => {
-                let number = line.integer(0, u32::MAX.into())? as usize;
-                let insts = &program.blocks[block].insts;
-                let found = insts.binary_search_by_key(&number, |&inst| program.insts[inst].line).map_err(|_| {
-                    let message = format!("block `{}` has no instruction {number}", program.blocks[block].label);
-                    line.complain(message, "lines of `code` count from 0, and a `copy` line is no step")
-                })?;
-                Ok(Action::Run { inst: insts[found], form: self.form(fields, insts[found])? })
+                let inst = problem::instruction(program, block, line)?;
+                Ok(Action::Run { inst, form: self.form(fields, inst)? })
             }
             [None, Some(name), None, _, None] => match program.values[*self.values.exactly(name.text()?)?].origin {
                 Origin::Def(inst) => Ok(Action::Remat { inst, form: self.form(fields, inst)? }),
@@ -166,6 +153,9 @@ impl<'a> Reader<'a> {
             [None, None, Some(name), None, values] => {
                 let names = target.moves.values().map(|mv| Some(mv.name.as_str())).collect_vec();
                 let id = MoveId::from_u32(choose(name, "move", &names)? as u32);
+                if self.kind == Kind::Banks {
+                    return self.bank_move(id, fields.required("values")?);
+                }
                 let value = match (values, fields.texts("values")?.as_slice()) {
                     (_, &[value]) if !target.moves[id].is_swap => Some(*self.values.exactly(value)?),
                     (Some(list), [_, ..]) => {
@@ -182,6 +172,19 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A bank holds many values, so a move has to say which it takes.
+    fn bank_move(&self, id: MoveId, list: Json) -> Parsed<Action> {
+        let value = |json: Json| (!json.is_null()).then(|| self.values.exactly(json.text()?).copied()).transpose();
+        match list.list()?.into_iter().map(value).collect::<Parsed<Vec<_>>>()?[..] {
+            [a, b] if self.instance.target.moves[id].is_swap => Ok(Action::Swap { id, arriving: [a, b] }),
+            [value @ Some(_)] if !self.instance.target.moves[id].is_swap => Ok(Action::Move { id, value }),
+            _ => Err(list.complain(
+                "wrong number of values",
+                "a move names one value, and a swap one or `null` for each source",
+            )),
+        }
+    }
+
     fn form(&self, fields: &Fields, inst: Inst) -> Parsed<usize> {
         let forms = &self.instance.target.ops[self.instance.program.insts[inst].op].forms;
         if forms.len() == 1 && fields.get("form").is_none() {
@@ -191,7 +194,10 @@ impl<'a> Reader<'a> {
     }
 
     fn location(&self, text: Text) -> Parsed<Location> {
-        self.instance.register_names.location(&self.instance.target.files, text)
+        match self.kind {
+            Kind::Allocation => self.instance.register_names.location(&self.instance.target.files, text),
+            Kind::Banks => problem::bank(&self.instance.target, text),
+        }
     }
 }
 

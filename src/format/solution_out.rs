@@ -9,8 +9,8 @@ use super::FORMAT;
 use crate::allocation::{Action, Allocation, Step};
 use crate::cost::{Breakdown, Cost};
 use crate::instance::Instance;
-use crate::program::{Block, Inst};
-use crate::solution::Solution;
+use crate::program::{Block, Inst, Value};
+use crate::solution::{Kind, Problem, Solution};
 use crate::target::{Location, Target};
 
 /// As a JSON number with exactly its digits, which `f64` could not keep.
@@ -36,20 +36,19 @@ pub struct Document<'a> {
 impl Serialize for Document<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { instance, solution, breakdown } = self;
-        let reserved = solution.problem.reserved.runs().iter().map(|&run| instance.target.range_name(run));
-        let restrictions = match reserved.collect_vec() {
-            reserved if reserved.is_empty() => json!({}),
-            reserved => json!({ "reserve": reserved }),
-        };
-        let problem = json!({ "kind": "allocation", "objective": "cost", "restrictions": restrictions });
         let blocks = solution.allocation.as_ref().map(|allocation| {
-            instance.program.blocks.keys().map(|block| block_tree(instance, allocation, block)).collect_vec()
+            instance
+                .program
+                .blocks
+                .keys()
+                .map(|block| block_tree(instance, solution.problem.kind, allocation, block))
+                .collect_vec()
         });
 
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("format", &FORMAT)?;
         map.serialize_entry("instance", &instance.name)?;
-        map.serialize_entry("problem", &problem)?;
+        map.serialize_entry("problem", &problem_tree(instance, &solution.problem))?;
         map.serialize_entry("status", solution.status.name())?;
         map.serialize_entry("cost", &solution.cost)?;
         map.serialize_entry("lower_bound", &solution.lower_bound)?;
@@ -63,14 +62,33 @@ impl Serialize for Document<'_> {
     }
 }
 
-fn block_tree(instance: &Instance, allocation: &Allocation, block: Block) -> Tree {
+fn problem_tree(Instance { target, program, .. }: &Instance, problem: &Problem) -> Tree {
+    let mut restrictions = Map::new();
+    if !problem.reserved.is_empty() {
+        restrictions
+            .insert("reserve".into(), problem.reserved.runs().iter().map(|&run| target.range_name(run)).collect());
+    }
+    let fixed = problem.banks.iter().map(|(&inst, operands)| {
+        let operands = operands.iter().map(|banks| location_names(target, Kind::Banks, banks)).collect_vec();
+        json!({ "block": program.insts[inst].block.as_u32(), "instruction": program.insts[inst].line, "operands": operands })
+    });
+    if !problem.banks.is_empty() {
+        restrictions.insert("banks".into(), fixed.collect());
+    }
+    json!({ "kind": problem.kind.name(), "objective": "cost", "restrictions": restrictions })
+}
+
+fn block_tree(instance: &Instance, kind: Kind, allocation: &Allocation, block: Block) -> Tree {
     let Instance { target, program, .. } = instance;
-    let steps = |steps: &[Step]| steps.iter().map(|step| step_tree(instance, step)).collect_vec();
-    let entry: Map<_, _> = allocation.entries[block]
-        .iter()
-        .sorted()
-        .map(|&(location, value)| (target.location_name(location), json!(program.values[value].name)))
-        .collect();
+    let steps = |steps: &[Step]| steps.iter().map(|step| step_tree(instance, kind, step)).collect_vec();
+    let mut entry = Map::new();
+    for (location, held) in &allocation.entries[block].iter().sorted().chunk_by(|held| held.0) {
+        let mut names = held.map(|held| json!(program.values[held.1].name));
+        entry.insert(
+            kind.location_name(target, location),
+            if kind == Kind::Banks { names.collect() } else { names.next().into() },
+        );
+    }
     let data = &program.blocks[block];
     let edges = data.outgoing.iter().map(
         |&edge| json!({ "to": program.blocks[program.edges[edge].to].label, "steps": steps(&allocation.edges[edge]) }),
@@ -78,7 +96,7 @@ fn block_tree(instance: &Instance, allocation: &Allocation, block: Block) -> Tre
     json!({ "name": data.label, "entry": entry, "steps": steps(&allocation.blocks[block]), "edges": edges.collect_vec() })
 }
 
-fn step_tree(instance: &Instance, step: &Step) -> Tree {
+fn step_tree(instance: &Instance, kind: Kind, step: &Step) -> Tree {
     let Instance { target, program, .. } = instance;
     let form = step.action.form(target, program);
     let destinations = &step.operands[form.defs()];
@@ -98,11 +116,14 @@ fn step_tree(instance: &Instance, step: &Step) -> Tree {
         Action::Remat { inst, form } => {
             with_form(json!({ "remat": program.values[program.insts[inst].defs[0]].name }), inst, form)
         }
-        Action::Move { id, value } => {
+        Action::Move { id, .. } | Action::Swap { id, .. } => {
             let names = target.moves.values().map(|mv| Some(mv.name.as_str())).collect();
             let mut tree = json!({ "move": name_or_position(names, id.as_u32() as usize) });
-            if let Some(value) = value {
-                tree["values"] = json!([program.values[value].name]);
+            let name = |value: Value| &program.values[value].name;
+            match step.action {
+                Action::Move { value: Some(value), .. } => tree["values"] = json!([name(value)]),
+                Action::Swap { arriving, .. } => tree["values"] = json!(arriving.map(|value| value.map(name))),
+                _ => {}
             }
             if target.moves[id].is_swap {
                 sources = destinations.iter().rev().copied().collect();
@@ -110,16 +131,16 @@ fn step_tree(instance: &Instance, step: &Step) -> Tree {
             tree
         }
     };
-    tree["sources"] = location_names(target, &sources);
-    tree["destinations"] = location_names(target, destinations);
-    if !form.temps().is_empty() {
-        tree["temps"] = location_names(target, &step.operands[form.temps()]);
+    tree["sources"] = location_names(target, kind, &sources);
+    tree["destinations"] = location_names(target, kind, destinations);
+    if step.operands.len() > form.temps().start {
+        tree["temps"] = location_names(target, kind, &step.operands[form.temps()]);
     }
     tree
 }
 
-fn location_names(target: &Target, locations: &[Location]) -> Tree {
-    locations.iter().map(|&location| target.location_name(location)).collect()
+fn location_names(target: &Target, kind: Kind, locations: &[Location]) -> Tree {
+    locations.iter().map(|&location| kind.location_name(target, location)).collect()
 }
 
 fn name_or_position(names: Vec<Option<&str>>, position: usize) -> Tree {

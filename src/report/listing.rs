@@ -6,18 +6,23 @@ use crate::allocation::{Action, Allocation, Step};
 use crate::cost::{Breakdown, Cost, Frequency, MoveKind};
 use crate::instance::Instance;
 use crate::program::{Block, Edge};
-use crate::solution::{Solution, Status};
+use crate::solution::{Kind, Solution, Status};
 use crate::target::{Form, Location, Move};
 
 /// Where comments start, unless the code is longer.
 const CODE_COLUMNS: usize = 40;
 
 pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdown>) -> String {
-    let mut listing = Listing { instance, lines: Vec::new() };
+    let mut listing = Listing { instance, kind: solution.problem.kind, lines: Vec::new() };
     listing.lines.extend(instance.name.as_ref().map(|name| format!("; {name}")));
     if !solution.problem.reserved.is_empty() {
         let runs = solution.problem.reserved.runs().iter();
         listing.lines.push(format!("; reserved: {}", runs.map(|&run| instance.target.range_name(run)).join(", ")));
+    }
+    if solution.problem.kind == Kind::Banks {
+        listing.lines.push("; bank selection: operands are banks, and nothing is destroyed".into());
+    } else if !solution.problem.banks.is_empty() {
+        listing.lines.push("; banks were fixed first, and the status refers to those".into());
     }
     if let Some(allocation) = &solution.allocation {
         instance.program.blocks.keys().for_each(|block| listing.block(allocation, block));
@@ -47,6 +52,7 @@ fn verdict(solution: &Solution) -> String {
 
 struct Listing<'a> {
     instance: &'a Instance,
+    kind: Kind,
     lines: Vec<String>,
 }
 
@@ -55,7 +61,8 @@ impl Listing<'_> {
         let Instance { target, program, .. } = self.instance;
         let data = &program.blocks[block];
         let held = allocation.entries[block].iter().sorted();
-        let held = held.map(|&(at, value)| format!("; {} in {}", program.values[value].name, target.location_name(at)));
+        let held = held
+            .map(|&(at, value)| format!("; {} in {}", program.values[value].name, self.kind.location_name(target, at)));
         self.line(format!("{}:", data.label), format!("freq {}{}", data.freq, held.format("")));
         for step in &allocation.blocks[block] {
             self.step(step, data.freq, "");
@@ -86,6 +93,10 @@ impl Listing<'_> {
                 let mnemonic = [name].into_iter().chain(form.name.as_deref()).dedup().join(".");
                 (mark, mnemonic, vec![format!("{prefix}{}", data.text)])
             }
+            Action::Swap { id, arriving } => {
+                let values = arriving.iter().flatten().map(|&value| &program.values[value].name).join(" and ");
+                ('+', target.moves[id].name.clone(), vec![format!("swap of {values}")])
+            }
             Action::Move { id, value } => {
                 let kind = match target.move_kind(step.operands[Move::SRC], step.operands[Move::DST]) {
                     _ if target.moves[id].is_swap => "swap",
@@ -99,7 +110,7 @@ impl Listing<'_> {
             }
         };
         let (defs, uses) = (self.names(&step.operands[form.defs()]), self.names(&step.operands[form.uses()]));
-        if !form.temps().is_empty() {
+        if step.operands.len() > form.temps().start {
             remarks.push(format!("temps {}", self.names(&step.operands[form.temps()])));
         }
         remarks
@@ -107,7 +118,7 @@ impl Listing<'_> {
         let equals = if defs.is_empty() { "" } else { " = " };
         self.line(format!("{indent}  {mark} {defs}{equals}{mnemonic} {uses}"), remarks.join("; "));
 
-        if let Action::Move { id, .. } = step.action {
+        if let (Kind::Allocation, Action::Move { id, .. }) = (self.kind, step.action) {
             for line in &target.moves[id].expansion {
                 self.lines.push(format!("{indent}  +     {}", self.expand(line, form, &step.operands)));
             }
@@ -121,7 +132,7 @@ impl Listing<'_> {
     }
 
     fn names(&self, locations: &[Location]) -> String {
-        locations.iter().map(|&location| self.instance.target.location_name(location)).join(", ")
+        locations.iter().map(|&location| self.kind.location_name(&self.instance.target, location)).join(", ")
     }
 
     fn line(&mut self, code: String, comment: String) {

@@ -139,6 +139,12 @@ impl Target {
         }
     }
 
+    /// The file's name, and after a colon the width if that is not 1.
+    pub fn bank_name(&self, bank: Location) -> String {
+        let name = &self.files[bank.file].name;
+        if bank.width == 1 { name.clone() } else { format!("{name}:{}", bank.width) }
+    }
+
     /// A run of a finite file as `r3..r5`.
     pub fn range_name(&self, run: Location) -> String {
         let ends = [run.start, run.end() - 1].into_iter().dedup();

@@ -176,6 +176,19 @@ impl Place {
         self.shapes.iter().any(|shape| shape.contains(location))
     }
 
+    /// Each file and width, as its location at 0, in the order of the alternatives.
+    pub fn banks(&self) -> impl Iterator<Item = Location> {
+        self.shapes.iter().map(|shape| shape.at(0)).unique()
+    }
+
+    pub fn touches(&self, bank: Location) -> bool {
+        self.shapes.iter().any(|shape| shape.at(0) == bank)
+    }
+
+    pub fn within_banks(&self, banks: &[Location]) -> Self {
+        self.shapes.iter().filter(|shape| banks.contains(&shape.at(0))).cloned().collect()
+    }
+
     /// The number of locations, counting one twice if two alternatives have it.
     pub fn len(&self) -> u64 {
         self.shapes.iter().map(Shape::len).sum()

@@ -24,6 +24,7 @@ use super::stations::Stations;
 use super::webs::Webs;
 use crate::budget::Stopped;
 use crate::check::replay;
+use crate::solution::Kind;
 use crate::solver::{Assignment, Optimiser};
 use draft::Draft;
 use explorer::{Explorer, Outcome};
@@ -96,7 +97,7 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
 fn offer(search: &mut Search, model: &Model, draft: &Draft) -> (SecondaryMap<Gap, u64>, bool) {
     let (task, layout) = (search.task, model.frame.layout);
     let Realisation { allocation, prices } = realise(task, layout, &number_slots(task, layout, draft));
-    let valid = allocation.filter(|allocation| replay(task.target, task.program, allocation).is_ok());
+    let valid = allocation.filter(|allocation| replay(Kind::Allocation, task.target, task.program, allocation).is_ok());
     (prices, valid.and_then(|allocation| search.standing.offer(allocation)).is_some())
 }
 

@@ -1,0 +1,167 @@
+//! Bank selection. The heuristics only choose forms; one model repairs what they choose, or chooses it all.
+
+mod bottom_up;
+mod flow;
+mod machine;
+mod model;
+mod schedule;
+mod window;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use cranelift_entity::SecondaryMap;
+
+use crate::allocation::{Action, Allocation};
+use crate::answer::answer;
+use crate::budget::{Budget, Stopped};
+use crate::cost::Cost;
+use crate::engine::Standing;
+use crate::format::Diagnostic;
+use crate::instance::Instance;
+use crate::program::Inst;
+use crate::solution::{Kind, Problem, Solution};
+use crate::solver::{Optimiser, Query};
+use crate::target::{Location, RegisterSet};
+use machine::{Machine, Mapping};
+use model::Model;
+
+/// How to select banks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum BankEngine {
+    /// The global ILP.
+    #[default]
+    Optimal,
+    /// Each instruction's first form.
+    Fast,
+    /// Top-down, the cheapest form given the operands already placed.
+    Greedy,
+    /// In reverse, the cheapest form given its uses.
+    BottomUp,
+    /// Costs top-down, then choices bottom-up. It is exact on trees.
+    Dp,
+}
+
+impl BankEngine {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Optimal => "optimal",
+            Self::Fast => "fast",
+            Self::Greedy => "greedy",
+            Self::BottomUp => "bottom-up",
+            Self::Dp => "dp",
+        }
+    }
+}
+
+/// What to select banks with. Start from `BankOptions::default()` and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BankOptions {
+    /// The engine.
+    pub engine: BankEngine,
+    /// How many instructions [`BankEngine::Greedy`] sees when it decides one. The default is 1.
+    pub window: NonZeroUsize,
+}
+
+impl Default for BankOptions {
+    fn default() -> Self {
+        Self { engine: BankEngine::default(), window: NonZeroUsize::MIN }
+    }
+}
+
+/// Chooses forms, copies and duplicates without register numbers. The result has passed the checker.
+///
+/// It is an error if the cost is past [`Cost::MAX`].
+pub fn select_banks(instance: &Instance, options: &BankOptions, budget: &Budget) -> Result<Solution, Diagnostic> {
+    select_banks_observed(instance, options, budget, |_| {})
+}
+
+/// [`select_banks`], with an observer as for [`solve_observed`](crate::solve_observed).
+pub fn select_banks_observed(
+    instance: &Instance,
+    options: &BankOptions,
+    budget: &Budget,
+    mut observer: impl FnMut(&Solution),
+) -> Result<Solution, Diagnostic> {
+    select(instance, RegisterSet::default(), options, budget, &mut observer)
+}
+
+/// What a heuristic has chosen. An instruction without a mapping is left to the model.
+type Mappings<'a> = SecondaryMap<Inst, Option<&'a Mapping>>;
+
+pub(crate) fn select(
+    instance: &Instance,
+    reserved: RegisterSet,
+    options: &BankOptions,
+    budget: &Budget,
+    observer: &mut dyn FnMut(&Solution),
+) -> Result<Solution, Diagnostic> {
+    let problem = Problem { kind: Kind::Banks, reserved, ..Problem::default() };
+    answer(instance, &problem, options.engine.name(), budget, observer, |task, standing| {
+        let machine = Machine::new(task);
+        let sees_all = options.engine == BankEngine::Greedy && options.window.get() >= machine.order.len();
+        let mappings = match options.engine {
+            BankEngine::Fast => machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect(),
+            BankEngine::Greedy if !sees_all => window::choose(&machine, options.window.get(), budget)?,
+            BankEngine::BottomUp => bottom_up::choose(&machine, None),
+            _ => bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine))),
+        };
+        minimise(&machine, Some(&mappings), standing, budget)?;
+        if options.engine == BankEngine::Optimal || sees_all {
+            minimise(&machine, None, standing, budget)?;
+        }
+        Ok(())
+    })
+}
+
+/// Finds the cheapest selection with these mappings. Without any, that proves a bound.
+fn minimise(
+    machine: &Machine,
+    mappings: Option<&Mappings>,
+    standing: &mut Standing,
+    budget: &Budget,
+) -> Result<(), Stopped> {
+    let mut model = Model::new(machine, mappings.unwrap_or(&Mappings::new()), budget)?;
+    while !standing.is_settled() {
+        let best = standing.known.cost();
+        let mut on_bound = |weight: u128| {
+            if mappings.is_none() {
+                standing.raise_bound(Cost::from_thousandths(u64::try_from(weight).unwrap_or(u64::MAX)));
+            }
+        };
+        let ceiling = best.map_or(u128::MAX, |cost| cost.thousandths().into());
+        let mut query = Query { budget, seed: 0, ceiling, enough: 0, on_bound: &mut on_bound };
+        let Some(assignment) = Optimiser::Ilp.minimise(&model.formula, &mut query)? else {
+            match best {
+                _ if mappings.is_some() => {}
+                Some(cost) => standing.raise_bound(cost),
+                None => standing.prove_infeasible(),
+            }
+            break;
+        };
+        match schedule::schedule(&model, &assignment) {
+            Ok(selection) => {
+                standing.offer(selection);
+                break;
+            }
+            Err(knots) => knots.into_iter().for_each(|knot| model.forbid(knot)),
+        }
+    }
+    Ok(())
+}
+
+/// The banks that each def and use of an instruction has, in its own position or when it is run again.
+pub(crate) fn of_operands(selection: &Allocation) -> BTreeMap<Inst, Vec<Vec<Location>>> {
+    let mut banks = BTreeMap::<Inst, Vec<Vec<Location>>>::new();
+    for step in selection.blocks.values().chain(selection.edges.values()).flatten() {
+        if let Action::Run { inst, .. } | Action::Remat { inst, .. } = step.action {
+            let operands = banks.entry(inst).or_insert_with(|| vec![Vec::new(); step.operands.len()]);
+            for (known, bank) in operands.iter_mut().zip(&step.operands).filter(|(known, bank)| !known.contains(bank)) {
+                known.push(*bank);
+            }
+        }
+    }
+    banks
+}
