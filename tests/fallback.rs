@@ -1,7 +1,6 @@
 //! The greedy engine does not give up on a machine that can always spill.
 
 mod common;
-#[allow(dead_code, unused_imports)]
 mod oracle;
 
 use common::{greedy, read};

@@ -3,7 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 // Only the search is used here, not the generator.
-#[allow(dead_code, unused_imports)]
 #[path = "../oracle/mod.rs"]
 mod oracle;
 

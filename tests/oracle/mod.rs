@@ -2,8 +2,13 @@
 //!
 //! Everything here is written from the instance format alone and shares no code with the crate.
 //! It assumes valid input with an inline target and exact-case names, and panics on an instance
-//! with more than 4 blocks, 32 values, 16 finite registers or one unlimited file.
+//! with more than 4 blocks, 32 values, 16 finite registers or one unlimited file, and for bank
+//! selection on more than 8 (file, width) pairs.
 
+// Each test binary uses its own part of this.
+#![allow(dead_code, unused_imports)]
+
+mod banks;
 mod features;
 mod generate;
 mod json;
@@ -11,7 +16,7 @@ mod model;
 mod search;
 
 pub use features::{FEATURES, features};
-pub use generate::random_instance;
+pub use generate::{random_bank_instance, random_instance};
 
 use model::Instance;
 use search::Insertions;
@@ -19,6 +24,11 @@ use search::Insertions;
 /// The optimal cost in thousandths, or `None` if the instance is infeasible.
 pub fn optimum(instance: &serde_json::Value) -> Option<u64> {
     search::optimum(&Instance::read(instance), Insertions::Allowed)
+}
+
+/// The optimal cost of bank selection in thousandths, or `None` if it is infeasible.
+pub fn bank_optimum(instance: &serde_json::Value) -> Option<u64> {
+    banks::optimum(&banks::Instance::read(instance))
 }
 
 /// Whether the instance is feasible and every optimal allocation has a move, a swap or a

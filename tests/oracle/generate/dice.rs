@@ -72,6 +72,11 @@ impl Dice {
         self.themes = (0..self.between(3, 7)).map(|_| self.pick(THEMES)).collect();
     }
 
+    /// Takes each theme with its own chance, in percent.
+    pub fn draw_themes_from(&mut self, chances: &[(Theme, u32)]) {
+        self.themes = chances.iter().filter(|&&(_, percent)| self.chance(percent)).map(|&(theme, _)| theme).collect();
+    }
+
     pub fn has(&self, theme: Theme) -> bool {
         self.themes.contains(&theme)
     }

@@ -1,5 +1,7 @@
 //! Random instances, drawn again until the search finds the outcome that the seed asks for.
 
+mod bank_machine;
+mod banks;
 mod dice;
 mod machine;
 mod moves;
@@ -12,6 +14,7 @@ use serde_json::json;
 use super::json::Json;
 use super::model::Instance;
 use super::search::{self, Insertions};
+pub use banks::random_bank_instance;
 use dice::Dice;
 use machine::Machine;
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::super::json::Json;
 use super::dice::{Dice, Theme};
-use super::machine::{Home, Machine};
+use super::machine::{Home, Kind, Machine};
 use super::relations::{self, Operand};
 
 #[derive(PartialEq)]
@@ -15,6 +15,28 @@ pub struct Signature {
     pub terminator: bool,
 }
 
+/// What drawing a program needs from its machine.
+pub trait Hardware {
+    fn kinds(&self) -> &[Kind];
+    /// How many values may wait to be read before instructions start to use them up.
+    fn room(&self) -> usize;
+    fn draw_form(&self, dice: &mut Dice, signature: &Signature) -> Json;
+}
+
+impl Hardware for Machine {
+    fn kinds(&self) -> &[Kind] {
+        &self.kinds
+    }
+
+    fn room(&self) -> usize {
+        self.count
+    }
+
+    fn draw_form(&self, dice: &mut Dice, signature: &Signature) -> Json {
+        draw_form(dice, self, signature)
+    }
+}
+
 #[derive(Default)]
 pub struct Ops {
     drawn: Vec<(Signature, Json)>,
@@ -22,7 +44,7 @@ pub struct Ops {
 
 impl Ops {
     /// The name of an op with this signature, sometimes one that is in use already.
-    pub fn provide(&mut self, dice: &mut Dice, machine: &Machine, signature: Signature) -> String {
+    pub fn provide(&mut self, dice: &mut Dice, machine: &dyn Hardware, signature: Signature) -> String {
         let known = self.drawn.iter().position(|(known, _)| *known == signature);
         let number = known.filter(|_| dice.chance(30)).unwrap_or_else(|| {
             let op = draw_op(dice, machine, &signature);
@@ -42,18 +64,18 @@ fn name(number: usize) -> String {
     format!("op{number}")
 }
 
-fn draw_op(dice: &mut Dice, machine: &Machine, signature: &Signature) -> Json {
+fn draw_op(dice: &mut Dice, machine: &dyn Hardware, signature: &Signature) -> Json {
     let mut op = if dice.themed(Theme::Forms, 55) {
         let mut forms = Vec::new();
         for number in 0..dice.pick(&[2, 2, 3]) {
-            let mut form = draw_form(dice, machine, signature);
+            let mut form = machine.draw_form(dice, signature);
             form["name"] = json!(format!("form{number}"));
             form["cost"] = json!(dice.between(0, 4));
             forms.push(form);
         }
         json!({ "forms": forms })
     } else {
-        draw_form(dice, machine, signature)
+        machine.draw_form(dice, signature)
     };
     for (key, is_set) in [("pure", signature.pure), ("terminator", signature.terminator)] {
         if is_set {

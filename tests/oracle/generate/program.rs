@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::super::json::Json;
 use super::dice::{Dice, Theme};
-use super::machine::{Kind, Machine};
-use super::ops::{Ops, Signature};
+use super::machine::Kind;
+use super::ops::{Hardware, Ops, Signature};
 
 /// Each block's successors. Whatever is assigned on all edges from earlier blocks is also assigned
 /// on those from later ones, so one pass knows which names may be read.
@@ -38,7 +38,7 @@ type Name = usize;
 
 struct Builder<'a> {
     dice: &'a mut Dice,
-    machine: &'a Machine,
+    machine: &'a dyn Hardware,
     ops: Ops,
     kinds: Vec<Kind>,
     /// The names that every path to this point assigns.
@@ -48,7 +48,7 @@ struct Builder<'a> {
 }
 
 /// The blocks, and the ops that they use.
-pub fn draw(dice: &mut Dice, machine: &Machine, block_count: usize) -> (Vec<Json>, Json) {
+pub fn draw(dice: &mut Dice, machine: &dyn Hardware, block_count: usize) -> (Vec<Json>, Json) {
     let shapes: Vec<_> = SHAPES.iter().filter(|shape| shape.len() == block_count).collect();
     let shape = *dice.pick(&shapes);
     let mut lengths = vec![0; block_count];
@@ -163,7 +163,7 @@ impl Builder<'_> {
 
     fn instruction(&mut self, terminator: bool, ends_function: bool) -> String {
         let pure = !terminator && !ends_function && self.dice.themed(Theme::Pure, 55);
-        let is_crowded = self.unread.len() >= self.machine.count;
+        let is_crowded = self.unread.len() >= self.machine.room();
         let (def_counts, use_counts): (&[usize], &[usize]) = match () {
             _ if self.scope.is_empty() => (&[1, 1, 2], &[0]),
             _ if pure => (&[1], &[0, 0, 1, 1, 1, 2]),
@@ -174,12 +174,12 @@ impl Builder<'_> {
         let uses: Vec<_> = (0..self.dice.pick(use_counts)).map(|_| self.read()).collect();
         let mut signature = Signature { defs: Vec::new(), uses: Vec::new(), pure, terminator };
         for name in &uses {
-            let kind = name.map_or_else(|| self.dice.pick(&self.machine.kinds), |name| self.kinds[name]);
+            let kind = name.map_or_else(|| self.dice.pick(self.machine.kinds()), |name| self.kinds[name]);
             signature.uses.push(kind.home);
         }
         let (mut assigned, mut defs) = (Vec::new(), Vec::new());
         for _ in 0..if pure { 1 } else { self.dice.pick(def_counts) } {
-            let kind = self.dice.pick(&self.machine.kinds);
+            let kind = self.dice.pick(self.machine.kinds());
             signature.defs.push(kind.home);
             defs.push(self.def(kind, &mut assigned));
         }

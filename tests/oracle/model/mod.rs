@@ -6,7 +6,7 @@ pub mod machine;
 pub mod program;
 mod relation;
 pub mod source;
-mod ssa;
+pub mod ssa;
 pub mod target;
 
 use super::json::Json;

@@ -61,11 +61,11 @@ impl Target {
 /// An operand's name and place.
 type Operand<'a> = (&'a str, &'a str);
 
-fn cost(form: &Json) -> u64 {
+pub fn cost(form: &Json) -> u64 {
     form["cost"].as_u64().unwrap_or(0)
 }
 
-fn operands(list: &Json) -> Vec<Operand<'_>> {
+pub fn operands(list: &Json) -> Vec<Operand<'_>> {
     texts(list).map(|operand| operand.split_once(':').expect("an operand")).collect()
 }
 

@@ -2,12 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
-
-use super::node::Node;
+use std::hash::{BuildHasherDefault, Hash, Hasher};
 
 #[derive(Default)]
-pub struct Frontier {
+pub struct Frontier<Node> {
     numbers: HashMap<Node, usize, BuildHasherDefault<WordHasher>>,
     /// Each node with the least cost at which it has been reached.
     nodes: Vec<(Node, u64)>,
@@ -15,15 +13,15 @@ pub struct Frontier {
     queue: BinaryHeap<(Reverse<u64>, usize, usize)>,
 }
 
-impl Frontier {
-    pub fn push(&mut self, node: Node, cost: u64) {
+impl<Node: Copy + Eq + Hash> Frontier<Node> {
+    pub fn push(&mut self, node: Node, stage: usize, cost: u64) {
         let number = *self.numbers.entry(node).or_insert_with(|| {
             self.nodes.push((node, u64::MAX));
             self.nodes.len() - 1
         });
         if cost < self.nodes[number].1 {
             self.nodes[number].1 = cost;
-            self.queue.push((Reverse(cost), node.stage, number));
+            self.queue.push((Reverse(cost), stage, number));
         }
     }
 

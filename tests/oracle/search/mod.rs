@@ -3,9 +3,9 @@
 //! Most reductions rest on one fact: whatever can be done from a state can be done, at the same
 //! cost, from a state that holds more.
 
-mod frontier;
-mod node;
-mod schedule;
+pub mod frontier;
+pub mod node;
+pub mod schedule;
 mod state;
 mod steps;
 
@@ -34,14 +34,14 @@ pub fn optimum(instance: &Instance, insertions: Insertions) -> Option<u64> {
 
 /// Gives up after trying `budget` successors, a measure of time that is the same on every machine.
 pub fn optimum_within(instance: &Instance, insertions: Insertions, budget: usize) -> Result<Option<u64>, OverBudget> {
-    let stages = schedule::schedule(instance);
+    let stages = schedule::schedule(&instance.program, &instance.liveness);
     let mut search = Search { instance, stages: &stages, frontier: Frontier::default(), tried: 0, budget };
     // Paying unavoidable costs first keeps them from luring the search into needless moves.
     let unavoidable = stages.iter().map(|stage| match stage.action {
         Action::Run(instruction) => stage.frequency * least_cost(instance, instruction),
         _ => 0,
     });
-    search.frontier.push(Node::default(), unavoidable.sum());
+    search.frontier.push(Node::default(), 0, unavoidable.sum());
     while let Some((node, cost)) = search.frontier.pop() {
         let Some(stage) = stages.get(node.stage) else {
             return Ok(Some(cost));
@@ -67,7 +67,7 @@ fn least_cost(instance: &Instance, instruction: &Instruction) -> u64 {
 struct Search<'a> {
     instance: &'a Instance,
     stages: &'a [Stage<'a>],
-    frontier: Frontier,
+    frontier: Frontier<Node>,
     tried: usize,
     budget: usize,
 }
@@ -160,7 +160,7 @@ impl Search<'_> {
         node.current.retain(|(_, value)| contains(demand.useful, value));
         if demand.can_be_met(&self.instance.program, node.current.values()) {
             node.sort_slots(self.instance.target.machine.slots.clone());
-            self.frontier.push(node, cost);
+            self.frontier.push(node, node.stage, cost);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::super::model::machine::{CellSet, MAX_SLOTS};
 use super::state::State;
 
-const MAX_BLOCKS: usize = 4;
+pub const MAX_BLOCKS: usize = 4;
 
 /// A state that will not be read again is empty, so that nodes differ only in what matters.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::super::model::Instance;
-use super::super::model::liveness::Demand;
-use super::super::model::program::{Edge, Instruction};
+use super::super::model::liveness::{Demand, Liveness};
+use super::super::model::program::{Edge, Instruction, Program};
 
 pub struct Stage<'a> {
     pub action: Action<'a>,
@@ -33,8 +32,7 @@ pub enum Arrival {
     },
 }
 
-pub fn schedule(instance: &Instance) -> Vec<Stage<'_>> {
-    let Instance { program, liveness, .. } = instance;
+pub fn schedule<'a>(program: &'a Program, liveness: &Liveness) -> Vec<Stage<'a>> {
     let all_edges = program.blocks.iter().flat_map(|block| &block.edges);
     let mut awaited = vec![0; program.blocks.len()];
     all_edges.for_each(|edge| awaited[edge.to] += 1);
