@@ -253,7 +253,7 @@ fn schema_and_reader_refuse_the_same_malformed_solutions() {
         ("/format", json!(null)),
         ("/format", json!(2)),
         ("/proof", json!("trust me")),
-        ("/problem/kind", json!("banks")),
+        ("/problem/kind", json!("schedule")),
         ("/problem/objective", json!("size")),
         ("/problem/restrictions/forbid", json!([])),
         ("/problem/restrictions/reserve", json!("sp")),

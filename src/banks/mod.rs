@@ -26,6 +26,9 @@ use crate::target::{Location, RegisterSet};
 use machine::{Machine, Mapping};
 use model::Model;
 
+/// A larger repair is rounded from its LP, without branching on the whole.
+const MOST_ROWS_OF_EXACT_REPAIR: usize = 5000;
+
 /// How to select banks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
@@ -101,47 +104,45 @@ pub(crate) fn select(
     let problem = Problem { kind: Kind::Banks, reserved, ..Problem::default() };
     answer(instance, &problem, options.engine.name(), budget, observer, |task, standing| {
         let machine = Machine::new(task);
-        let sees_all = options.engine == BankEngine::Greedy && options.window.get() >= machine.order.len();
+        let sees_all = options.window.get() >= machine.order.len();
         let mappings = match options.engine {
-            BankEngine::Fast => machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect(),
-            BankEngine::Greedy if !sees_all => window::choose(&machine, options.window.get(), budget)?,
-            BankEngine::BottomUp => bottom_up::choose(&machine, None),
-            _ => bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine))),
+            BankEngine::Fast => Some(machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect()),
+            BankEngine::Greedy if !sees_all => Some(window::choose(&machine, options.window.get(), budget)?),
+            BankEngine::BottomUp => Some(bottom_up::choose(&machine, None)),
+            BankEngine::Dp => Some(bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine)))),
+            BankEngine::Greedy | BankEngine::Optimal => None,
         };
-        minimise(&machine, Some(&mappings), standing, budget)?;
-        if options.engine == BankEngine::Optimal || sees_all {
-            minimise(&machine, None, standing, budget)?;
+        let mut model = Model::new(&machine, mappings.as_ref().unwrap_or(&Mappings::new()), budget)?;
+        let is_whole = mappings.is_none();
+        minimise(&mut model, is_whole, u128::MAX, standing, budget)?;
+        if is_whole || model.formula.row_count() <= MOST_ROWS_OF_EXACT_REPAIR {
+            minimise(&mut model, is_whole, 0, standing, budget)?;
         }
         Ok(())
     })
 }
 
-/// Finds the cheapest selection with these mappings. Without any, that proves a bound.
-fn minimise(
-    machine: &Machine,
-    mappings: Option<&Mappings>,
-    standing: &mut Standing,
-    budget: &Budget,
-) -> Result<(), Stopped> {
-    let mut model = Model::new(machine, mappings.unwrap_or(&Mappings::new()), budget)?;
+/// Looks for a better selection: the best, or any that costs at most `enough`. Only a model that was given
+/// no mappings is whole, and proves anything.
+fn minimise(model: &mut Model, is_whole: bool, enough: u128, standing: &mut Standing, budget: &Budget) -> Result<(), Stopped> {
     while !standing.is_settled() {
         let best = standing.known.cost();
         let mut on_bound = |weight: u128| {
-            if mappings.is_none() {
+            if is_whole {
                 standing.raise_bound(Cost::from_thousandths(u64::try_from(weight).unwrap_or(u64::MAX)));
             }
         };
         let ceiling = best.map_or(u128::MAX, |cost| cost.thousandths().into());
-        let mut query = Query { budget, seed: 0, ceiling, enough: 0, on_bound: &mut on_bound };
+        let mut query = Query { budget, seed: 0, ceiling, enough, on_bound: &mut on_bound };
         let Some(assignment) = Optimiser::Ilp.minimise(&model.formula, &mut query)? else {
             match best {
-                _ if mappings.is_some() => {}
+                _ if !is_whole => {}
                 Some(cost) => standing.raise_bound(cost),
                 None => standing.prove_infeasible(),
             }
             break;
         };
-        match schedule::schedule(&model, &assignment) {
+        match schedule::schedule(model, &assignment) {
             Ok(selection) => {
                 standing.offer(selection);
                 break;

@@ -90,6 +90,7 @@ impl<'a> Model<'a> {
             model.add_site(site, freq, &arcs, &mut arrivals, budget)?;
         }
         model.add_states(&arrivals);
+        model.add_presence(&arrivals);
         for (index, arrivals) in arrivals.iter().enumerate() {
             model.ground(model.flow.station(model.flow.arcs[index].from), arrivals);
             budget.afford(model.formula.estimated_bytes())?;
@@ -249,6 +250,24 @@ impl<'a> Model<'a> {
             let [earlier, later] = [arc.from, arc.to].map(|node| &self.held[self.flow.station(node)]);
             (0..bank_count)
                 .for_each(|bank| self.formula.at_most(&later[bank], gained(arrivals, bank) + &earlier[bank]));
+        }
+    }
+
+    /// Copies only spread a value that is somewhere, and one that will be read and cannot be made again is. This
+    /// changes no integer solution, but stops a fraction of a value from copying itself into a whole one.
+    fn add_presence(&mut self, arrivals: &[Arrivals]) {
+        let is_certain = self.flow.certain(self.machine);
+        let mut anywhere = vec![Sum::from(1); self.held.len()];
+        for (node, held) in self.held.iter().enumerate().filter(|(_, held)| !held.is_empty()) {
+            if !is_certain[node] {
+                anywhere[node] = self.formula.flag().into();
+                held.iter().for_each(|held| self.formula.at_most(held, &anywhere[node]));
+            }
+            self.formula.at_most(&anywhere[node], Sum::of(held));
+        }
+        for (arc, arrivals) in self.flow.arcs.iter().zip(arrivals) {
+            let made = Sum::of(arrivals.iter().filter(|arrival| arrival.1.is_none()).map(|arrival| &arrival.2));
+            self.formula.at_most(&anywhere[self.flow.station(arc.to)], made + &anywhere[self.flow.station(arc.from)]);
         }
     }
 
