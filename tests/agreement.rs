@@ -1,11 +1,13 @@
 //! The engines against exhaustive search, on random targets and programs.
 //!
-//! `SEEDS=0..20000 cargo test --release --test agreement -- --nocapture` runs a longer range.
+//! `SEEDS=0..20000 cargo test --release --test agreement -- --nocapture` runs a longer range, and `LIMIT=20`
+//! gives up on a search after so many seconds.
 
 mod oracle;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use optimal_alloc::{Budget, Cost, Engine, Instance, Options, SatSolver, Status, check, solve_observed};
 
@@ -33,7 +35,10 @@ fn disagreement(
     let mut options = Options::default();
     (options.engine, options.sat_solver) = (engine, sat_solver);
     let mut highest_bound = Cost::ZERO;
-    let budget = Budget::default().with_work_limit(WORK_LIMIT);
+    let mut budget = Budget::default().with_work_limit(WORK_LIMIT);
+    if let Ok(seconds) = std::env::var("LIMIT") {
+        budget = budget.with_time_limit(Duration::from_secs(seconds.parse().unwrap()));
+    }
     let solution = solve_observed(instance, &options, &budget, |so_far| {
         highest_bound = highest_bound.max(so_far.lower_bound().unwrap_or_default());
     });
