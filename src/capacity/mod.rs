@@ -1,2 +1,87 @@
 //! How many values fit in registers at once.
-pub struct Capacity;
+
+mod layouts;
+mod packing;
+mod table;
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::budget::{Budget, Stopped};
+use crate::format::{Diagnostic, RegisterNames};
+use crate::target::{Place, RegisterSet, Target};
+pub use table::{CapacityFile, CapacityRow, CapacityTable};
+
+/// What a target's registers can hold. Memory files do not count as registers.
+///
+/// ```
+/// use optimal_alloc::{Budget, Capacity, Fit};
+///
+/// let arm = Capacity::read("arm32")?;
+/// let budget = Budget::default();
+/// assert_eq!(arm.count("qreg", &[], &budget)?, Fit::Exactly(16));
+/// // Five singles spoil two quads, however they are packed.
+/// assert_eq!(arm.count("qreg", &[("sreg", 5)], &budget)?, Fit::Exactly(14));
+/// assert_eq!(arm.count("qreg", &[("sreg", 33)], &budget)?, Fit::OthersDoNotFit);
+/// # Ok::<(), optimal_alloc::Diagnostic>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Capacity {
+    pub(crate) target: Target,
+    /// The files' own classes and then the declared ones, without reserved registers.
+    pub(crate) classes: Vec<(String, Place)>,
+    pub(crate) reserved: RegisterSet,
+    pub(crate) register_names: RegisterNames,
+}
+
+/// How many values fit. In JSON it is a number, `"unlimited"`, or `null` when there is no count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fit {
+    /// So many fit, and one more does not.
+    Exactly(u64),
+    /// They may be in an unlimited file that is not memory.
+    Unlimited,
+    /// The values to keep beside them do not fit even on their own.
+    OthersDoNotFit,
+    /// The budget ran out.
+    Unknown,
+}
+
+impl Capacity {
+    /// The most values of the type or class `name` that fit in registers beside `others`, which gives a number of
+    /// values for other types or classes. Only a query with `others` spends any of the budget.
+    ///
+    /// A type hides a class of the same name, which `class:NAME` still reaches.
+    ///
+    /// # Errors
+    /// If a name is neither a type nor a class.
+    pub fn count(&self, name: &str, others: &[(&str, u64)], budget: &Budget) -> Result<Fit, Diagnostic> {
+        let place = self.place_named(name)?;
+        let others = others.iter().map(|&(name, count)| Ok((self.place_named(name)?, count)));
+        let others = others.collect::<Result<Vec<_>, Diagnostic>>()?;
+        Ok(packing::beside(&self.target, &place, &others, budget).unwrap_or_else(|Stopped| Fit::Unknown))
+    }
+}
+
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exactly(count) => count.fmt(f),
+            Self::Unlimited => f.pad("unlimited"),
+            Self::OthersDoNotFit => f.pad("infeasible"),
+            Self::Unknown => f.pad("unknown"),
+        }
+    }
+}
+
+impl Serialize for Fit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Exactly(count) => serializer.serialize_u64(count),
+            Self::Unlimited => serializer.collect_str(self),
+            Self::OthersDoNotFit | Self::Unknown => serializer.serialize_none(),
+        }
+    }
+}

@@ -32,7 +32,7 @@ impl Instance {
     }
 }
 
-fn parse(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
+pub(super) fn parse(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
     let error = |complaint| source.error(complaint);
     let root = json::parse(source.text).map_err(error)?;
     check_version(Json(&root)).map_err(error)?;
@@ -63,7 +63,7 @@ fn parse(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
 }
 
 /// The name and the text of a built-in target or a target file.
-fn load_target(source: Source, reference: Text, directory: &Path) -> Result<(String, String), Diagnostic> {
+pub(super) fn load_target(source: Source, reference: Text, directory: &Path) -> Result<(String, String), Diagnostic> {
     if let Some(builtin) = BuiltinTarget::named(reference.text) {
         return Ok((builtin.name.into(), builtin.json.into()));
     }

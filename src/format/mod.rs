@@ -1,6 +1,7 @@
 //! JSON in and out, and diagnostics.
 
 mod builtin;
+mod capacity;
 mod decimal;
 mod diagnostic;
 mod files;
