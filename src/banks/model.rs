@@ -182,7 +182,12 @@ impl<'a> Model<'a> {
                 .into_iter()
                 .flat_map(|inst| machine.shapes(inst).iter().map(move |shape| (inst, shape)))
             {
-                candidates.push(self.candidate(Action::Remat { inst, form: shape.form }, shape, false, freq));
+                // One form may be run several times, into different banks.
+                for &bank in &shape.operands[0] {
+                    let operands = [smallvec![bank]].into_iter().chain(shape.operands[1..].iter().cloned()).collect();
+                    let action = Action::Remat { inst, form: shape.form };
+                    candidates.push(self.candidate(action, &Shape { operands, ..*shape }, false, freq));
+                }
             }
         }
         for &(a, b, id) in &machine.swaps {

@@ -79,17 +79,6 @@ impl Ilp<'_, '_> {
         if relaxed.status() == HighsModelStatus::Optimal {
             let solution = relaxed.get_solution();
             let bound = dual_bound(self.formula, self.unit, solution.dual_rows().iter().map(|dual| -dual));
-            if std::env::var_os("TRACE").is_some() {
-                eprintln!(
-                    "lp {} vars {} rows bound {bound} ceiling {} frac {} iters {} left {:?}",
-                    self.formula.variables().len(),
-                    self.formula.row_count(),
-                    self.ceiling,
-                    solution.columns().iter().filter(|v| (*v - v.round()).abs() > 1e-6).count(),
-                    relaxed.simplex_iteration_count(),
-                    self.query.budget.time_left()
-                );
-            }
             if bound >= self.ceiling {
                 return Ok(Verdict::Proved(None));
             }
@@ -101,9 +90,6 @@ impl Ilp<'_, '_> {
             if start.as_ref().is_some_and(|start| self.weigh(start) == bound || self.will_do(start)) {
                 return Ok(Verdict::Proved(start));
             }
-        }
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!("around {:?} left {:?}", start.as_ref().map(|s| self.weigh(s)), self.query.budget.time_left());
         }
         drop(relaxed);
         self.branch(start.filter(|start| self.weigh(start) < self.ceiling))
