@@ -1,5 +1,7 @@
 //! How many values fit in registers at once.
 
+mod folding;
+mod halving;
 mod layouts;
 mod packing;
 mod table;

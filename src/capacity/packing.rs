@@ -1,12 +1,16 @@
 //! The most disjoint locations of one place: alone by a sweep, and beside others by an ILP.
 
 use itertools::Itertools;
+use num_integer::Integer;
 
-use super::Fit;
-use super::layouts::Layouts;
+use super::layouts::{Layouts, Supply};
+use super::{Fit, folding, halving};
 use crate::budget::{Budget, Stopped};
-use crate::solver::{Formula, Optimiser, Query, Sum};
+use crate::solver::{Formula, Optimiser, Query, Sum, Var};
 use crate::target::{Location, Place, Shape, Target};
+
+/// The work that the first model may do before the other has a turn.
+const FIRST_TURN: u64 = 20_000;
 
 /// The place's locations in finite register files, perhaps with repeats.
 pub fn in_registers(target: &Target, place: &Place) -> impl Iterator<Item = Location> {
@@ -53,22 +57,54 @@ type Demand<'a> = (&'a Place, u32);
 fn shortfall(target: &Target, wanted: Demand, demands: &[Demand], budget: &Budget) -> Result<Option<u32>, Stopped> {
     let all = [&[wanted], demands].concat();
     let layouts = Layouts::new(all.iter().map(|&(place, _)| in_registers(target, place)));
-    let mut formula = Formula::default();
-    let missing = formula.count(wanted.1);
-    formula.charge(missing, 1);
+    let shapes = || all.iter().flat_map(|(place, _)| place.shapes());
+    let period = |file| {
+        let mut aligns = shapes().filter(|shape| shape.file == file).map(|shape| shape.align as usize);
+        aligns.try_fold(1, |period, align| Some(align.lcm(&period)).filter(|&lcm| lcm <= folding::LONGEST_PERIOD))
+    };
+    let periods = layouts.file_ids.iter().copied().map(period).collect_vec();
 
-    let mut placed = vec![Sum::default(); all.len()];
-    placed[0] += missing;
-    for (takers, locations) in layouts.encode(&mut formula, budget)? {
-        // Sharing: each location that a layout sets apart goes to at most one of the places that have it.
-        let shares = takers.iter().map(|&taker| formula.count(all[taker].1)).collect_vec();
-        takers.iter().zip(&shares).for_each(|(&taker, &share)| placed[taker] += share);
-        formula.at_most(Sum::of(shares), locations);
+    // Both models are exact. Folding finds a layout quickly and halving proves a bound quickly, so they take turns.
+    let folded = Model::new(&all, |formula| folding::encode(&layouts, &periods, formula, budget));
+    let halved = Model::new(&all, |formula| halving::encode(&layouts, formula, budget));
+    let models = [folded, halved].into_iter().flatten().sorted_by_key(|model| model.formula.estimated_bytes());
+    let models = models.collect_vec();
+    let (mut bound, mut work) = (0, FIRST_TURN);
+    for model in models.iter().cycle() {
+        let (enough, ceiling) = (bound, u128::from(wanted.1) + 1);
+        // A unit of work takes longer in a larger model, so that gets fewer.
+        let share = work / (model.formula.estimated_bytes() / models[0].formula.estimated_bytes()) as u64;
+        let on_bound = &mut |proved| bound = bound.max(proved);
+        let mut query = Query { budget: &budget.slice(share), seed: work, ceiling, enough, on_bound };
+        match Optimiser::Ilp.minimise(&model.formula, &mut query) {
+            Ok(best) => return Ok(best.map(|best| best[model.missing])),
+            Err(Stopped) => budget.spend(0)?,
+        }
+        work = work.saturating_add(work / 2);
     }
-    for ((_, count), placed) in all.into_iter().zip(placed) {
-        formula.at_most(i64::from(count), placed);
-    }
+    Err(Stopped)
+}
 
-    let mut query = Query { budget, seed: 0, ceiling: u128::from(wanted.1) + 1, enough: 0, on_bound: &mut |_| {} };
-    Ok(Optimiser::Ilp.minimise(&formula, &mut query)?.map(|best| best[missing]))
+struct Model {
+    formula: Formula,
+    /// How many values of the first demand are left out, which is the objective.
+    missing: Var,
+}
+
+impl Model {
+    fn new(demands: &[Demand], encode: impl FnOnce(&mut Formula) -> Result<Supply, Stopped>) -> Result<Self, Stopped> {
+        let mut formula = Formula::default();
+        let missing = formula.count(demands[0].1);
+        formula.charge(missing, 1);
+        let mut placed = vec![Sum::default(); demands.len()];
+        placed[0] += missing;
+        for (takers, locations) in encode(&mut formula)? {
+            // Sharing: each location of the layout goes to at most one of the places that have it.
+            let shares = takers.iter().map(|&taker| formula.count(demands[taker].1)).collect_vec();
+            takers.iter().zip(&shares).for_each(|(&taker, &share)| placed[taker] += share);
+            formula.at_most(Sum::of(shares), locations);
+        }
+        demands.iter().zip(placed).for_each(|(&(_, count), placed)| formula.at_most(i64::from(count), placed));
+        Ok(Self { formula, missing })
+    }
 }
