@@ -10,7 +10,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::budget::{Budget, Stopped};
+use crate::budget::Budget;
 use crate::format::{Diagnostic, RegisterNames};
 use crate::target::{Place, RegisterSet, Target};
 pub use table::{CapacityFile, CapacityRow, CapacityTable};
@@ -63,7 +63,7 @@ impl Capacity {
         let place = self.place_named(name)?;
         let others = others.iter().map(|&(name, count)| Ok((self.place_named(name)?, count)));
         let others = others.collect::<Result<Vec<_>, Diagnostic>>()?;
-        Ok(packing::beside(&self.target, &place, &others, budget).unwrap_or_else(|Stopped| Fit::Unknown))
+        Ok(packing::beside(&self.target, &place, &others, budget).unwrap_or(Fit::Unknown))
     }
 }
 
