@@ -3,7 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod generate;
-#[allow(dead_code, unused_imports)]
 #[path = "../oracle/mod.rs"]
 mod oracle;
 
