@@ -1,7 +1,71 @@
+//! Baselines: the allocators that compilers use, behind one interface. They prove nothing.
+//!
+//! [`lowering`] restates an instance for a classical machine. Each of our three allocators then gives registers to
+//! the [`intervals`] of one file at a time, and [`rewrite`] turns that into code. regalloc2 writes its own code.
+
+mod assignment;
+mod colouring;
+mod intervals;
+mod linear_scan;
+mod lowering;
+mod priority;
+mod regalloc2;
+mod registers;
+mod rewrite;
+mod slots;
+mod timeline;
+
+use crate::allocation::Allocation;
 use crate::budget::{Budget, Stopped};
 use crate::engine::{Standing, Task};
 use crate::solve::Engine;
+use assignment::Assignment;
+use intervals::Intervals;
+use lowering::Lowered;
+use timeline::Timeline;
 
-pub fn run(_engine: Engine, _task: &Task, _standing: &mut Standing, _budget: &Budget) -> Result<(), Stopped> {
-    todo!()
+/// Why a baseline has no allocation.
+enum Failure {
+    Stopped,
+    /// A noun phrase for what it cannot express.
+    Unsupported(&'static str),
+}
+
+impl From<Stopped> for Failure {
+    fn from(_: Stopped) -> Self {
+        Self::Stopped
+    }
+}
+
+const CROWDED: Failure = Failure::Unsupported("operands that compete for the same registers");
+const NO_MOVE: Failure = Failure::Unsupported("a register file without direct copies, spills and reloads");
+
+/// Gives registers to the variables of one file. Each use must get one; elsewhere a variable may go without.
+type Allocator = fn(&Intervals, &Budget) -> Result<Assignment, Failure>;
+
+pub fn run(engine: Engine, task: &Task, standing: &mut Standing, budget: &Budget) -> Result<(), Stopped> {
+    budget.spend(0)?;
+    let result = Lowered::new(task).and_then(|lowered| match engine {
+        Engine::LinearScan => allocate(&lowered, linear_scan::allocate, budget),
+        Engine::Colouring => allocate(&lowered, colouring::allocate, budget),
+        Engine::Priority => allocate(&lowered, priority::allocate, budget),
+        _ => regalloc2::allocate(&lowered, budget),
+    });
+    match result {
+        Ok(allocation) => _ = standing.offer(allocation),
+        Err(Failure::Unsupported(feature)) => standing.known.unsupported = Some(feature.into()),
+        Err(Failure::Stopped) => return Err(Stopped),
+    }
+    Ok(())
+}
+
+fn allocate(lowered: &Lowered, allocator: Allocator, budget: &Budget) -> Result<Allocation, Failure> {
+    let timeline = Timeline::new(lowered);
+    let mut files = Vec::new();
+    for file in lowered.task.target.files.keys() {
+        let intervals = Intervals::new(lowered, &timeline, file);
+        let assignment = allocator(&intervals, budget)?;
+        files.push((intervals, assignment));
+    }
+    rewrite::rewrite(lowered, &timeline, &files, budget)
 }
