@@ -62,12 +62,9 @@ impl Timeline {
         self.starts[self.rank(point)].0 == point
     }
 
-    /// The latest point in `after + 1..=latest` that runs least often: `latest`, or the border of two blocks.
-    pub fn coldest(&self, after: Point, latest: Point) -> Point {
-        let borders = (self.rank(after) + 1..=self.rank(latest)).rev();
-        let borders = borders.map(|rank| (self.starts[rank].0, self.starts[rank - 1].1));
-        let best = (latest, self.freq(latest));
-        borders.fold(best, |best, border| if border.1 < best.1 { border } else { best }).0
+    pub fn block_starts(&self, window: Span) -> Vec<Point> {
+        let from = &self.starts[self.starts.partition_point(|&(start, _)| start < window.start)..];
+        from.iter().map(|&(start, _)| start).take_while(|&start| start < window.end).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The interference graph, and its reduction by George and Appel's iterated coalescing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -16,11 +16,20 @@ pub struct Node {
     /// Those still in the graph.
     neighbours: BTreeSet<usize>,
     is_present: bool,
+    /// Whether it lost a significant neighbour since its copies were last tested.
+    has_changed: bool,
 }
 
 impl Node {
     pub fn new(index: usize, colours: Registers, spill_cost: f64) -> Self {
-        Self { members: vec![index], colours, spill_cost, neighbours: BTreeSet::new(), is_present: true }
+        Self {
+            members: vec![index],
+            colours,
+            spill_cost,
+            neighbours: BTreeSet::new(),
+            is_present: true,
+            has_changed: true,
+        }
     }
 
     fn is_significant(&self) -> bool {
@@ -66,7 +75,9 @@ impl Graph {
     /// Empties the graph, and returns the order in which to colour what is left after coalescing.
     pub fn reduce(&mut self, budget: &Budget) -> Result<Vec<usize>, Stopped> {
         self.copies.sort_by(|a, b| b.2.total_cmp(&a.2));
-        let mut present = (0..self.nodes.len()).collect_vec();
+        // The cheapest are removed first, so the dearest choose their colours first.
+        let by_cost = |a: &usize, b: &usize| self.nodes[*b].spill_cost.total_cmp(&self.nodes[*a].spill_cost);
+        let mut present = (0..self.nodes.len()).sorted_by(by_cost).collect_vec();
         while !present.is_empty() {
             budget.spend(present.len() as u64)?;
             self.simplify(&present);
@@ -82,12 +93,13 @@ impl Graph {
 
     /// Removes the nodes that are sure of a colour and take part in no copy.
     fn simplify(&mut self, present: &[usize]) {
-        let related: BTreeSet<_> = self.copies.iter().flat_map(|&(a, b, _)| [a, b].map(|n| self.leaders[n])).collect();
-        // The cheapest go first, so the dearest choose their colours first.
-        let by_cost = |a: &usize, b: &usize| self.nodes[*b].spill_cost.total_cmp(&self.nodes[*a].spill_cost);
-        let mut pending = present.iter().copied().sorted_by(by_cost).collect_vec();
+        let mut is_related = vec![false; self.nodes.len()];
+        for &(a, b, _) in &self.copies {
+            (is_related[self.leaders[a]], is_related[self.leaders[b]]) = (true, true);
+        }
+        let mut pending = present.to_vec();
         while let Some(node) = pending.pop() {
-            if self.nodes[node].is_present && !self.nodes[node].is_significant() && !related.contains(&node) {
+            if self.nodes[node].is_present && !self.nodes[node].is_significant() && !is_related[node] {
                 let is_on_the_brink = |other: &&usize| {
                     let other = &self.nodes[**other];
                     other.neighbours.len() == other.colours.len()
@@ -105,9 +117,15 @@ impl Graph {
 
     fn detach(&mut self, node: usize) -> BTreeSet<usize> {
         self.nodes[node].is_present = false;
+        let was_significant = self.nodes[node].is_significant();
         let neighbours = std::mem::take(&mut self.nodes[node].neighbours);
         for &other in &neighbours {
-            self.nodes[other].neighbours.remove(&node);
+            let other = &mut self.nodes[other];
+            other.neighbours.remove(&node);
+            other.has_changed |= was_significant;
+            if other.neighbours.len() + 1 == other.colours.len() {
+                other.neighbours.clone().into_iter().for_each(|beside| self.nodes[beside].has_changed = true);
+            }
         }
         neighbours
     }
@@ -115,6 +133,7 @@ impl Graph {
     /// Coalesces the copies that are safe, and drops those that never will be. Returns whether there were any.
     fn coalesce(&mut self) -> bool {
         let copies = std::mem::take(&mut self.copies);
+        let has_changed = self.nodes.iter_mut().map(|node| std::mem::take(&mut node.has_changed)).collect_vec();
         for &copy in &copies {
             let (a, b) = (self.leaders[copy.0], self.leaders[copy.1]);
             let (first, second) = (&self.nodes[a], &self.nodes[b]);
@@ -122,10 +141,12 @@ impl Graph {
             if a == b || !first.is_present || !second.is_present || is_constrained {
                 continue;
             }
-            if self.passes_george(first, second)
-                || self.passes_george(second, first)
-                || self.passes_briggs(first, second)
-            {
+            let is_safe = || {
+                self.passes_george(first, second)
+                    || self.passes_george(second, first)
+                    || self.passes_briggs(first, second)
+            };
+            if (has_changed[a] || has_changed[b]) && is_safe() {
                 self.merge(a, b);
             } else {
                 self.copies.push(copy);
@@ -136,11 +157,11 @@ impl Graph {
 
     /// The union has fewer significant neighbours than colours.
     fn passes_briggs(&self, a: &Node, b: &Node) -> bool {
-        let significant = a.neighbours.union(&b.neighbours).filter(|&other| {
+        let mut significant = a.neighbours.union(&b.neighbours).filter(|&other| {
             let is_shared = a.neighbours.contains(other) && b.neighbours.contains(other);
             self.nodes[*other].neighbours.len() - usize::from(is_shared) >= self.nodes[*other].colours.len()
         });
-        significant.count() < (a.colours & b.colours).len()
+        significant.nth((a.colours & b.colours).len() - 1).is_none()
     }
 
     /// `a` brings `b` no significant neighbour, and takes no colour from it.
@@ -157,14 +178,22 @@ impl Graph {
         let members = std::mem::take(&mut self.nodes[gone].members);
         members.iter().for_each(|&member| self.leaders[member] = kept);
         self.nodes[kept].members.extend(members);
+        self.nodes[kept].has_changed = true;
         self.nodes[kept].colours = self.nodes[kept].colours & self.nodes[gone].colours;
         self.nodes[kept].spill_cost += self.nodes[gone].spill_cost;
     }
 
-    /// Gives up the rarest copy that keeps an insignificant node in the graph.
+    /// Gives up the copies of the insignificant node whose copies run least often.
     fn freeze(&mut self) -> bool {
-        let is_insignificant = |node: usize| !self.nodes[self.leaders[node]].is_significant();
-        let rarest = self.copies.iter().rposition(|&(a, b, _)| is_insignificant(a) || is_insignificant(b));
-        rarest.map(|position| self.copies.remove(position)).is_some()
+        let mut weights = BTreeMap::<usize, f64>::new();
+        for (node, freq) in self.copies.iter().flat_map(|&(a, b, freq)| [a, b].map(|n| (self.leaders[n], freq))) {
+            if !self.nodes[node].is_significant() {
+                *weights.entry(node).or_default() += freq;
+            }
+        }
+        let Some((_, node)) = cheapest(weights.into_iter().map(|(node, weight)| (weight, node))) else { return false };
+        let leaders = &self.leaders;
+        self.copies.retain(|&(a, b, _)| leaders[a] != node && leaders[b] != node);
+        true
     }
 }

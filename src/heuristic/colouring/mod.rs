@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::assignment::{Assignment, cheapest};
 use super::intervals::{Intervals, Site, Var};
 use super::registers::{Register, Registers};
-use super::timeline::{Span, covers};
+use super::timeline::Span;
 use super::{CROWDED, Failure};
 use crate::budget::Budget;
 use graph::{Graph, Node};
@@ -102,12 +102,11 @@ fn select(
         }
         // Leave to a neighbour the fixed register that it is copied from or to.
         for &other in neighbours.iter().filter(|&&other| colours[other].is_none()) {
-            for (range, hint) in
-                members(other).flat_map(|r| intervals.variables[r.var].hints.iter().map(move |h| (r, h)))
+            for hint in
+                members(other).filter(|range| range.is_spillable).flat_map(|r| &intervals.variables[r.var].hints)
             {
                 if let Site::Fixed(register) = hint.partner
                     && graph.nodes[other].colours.contains(register)
-                    && covers(&range.spans, hint.at)
                 {
                     prices[register] += hint.freq * intervals.copy_cost / 2.0;
                 }

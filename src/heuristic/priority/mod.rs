@@ -137,9 +137,12 @@ impl Allocator<'_> {
         let price = |register: Register| assignment.toll(intervals, register) - savings[register];
         // A first write to a callee-saved register must be cheaper than the spill that it avoids.
         let spill_cost = intervals.spill_cost(range.var, &range.spans) + savings.iter().sum::<f64>();
-        let is_worth_it = |&r: &Register| range.stage == Stage::Minimal || assignment.toll(intervals, r) < spill_cost;
-        let is_idle = spill_cost == 0.0 && intervals.variables[range.var].remat_cost.is_none() && range.depth == 0;
-        let candidates = range.candidates.iter().filter(|r| is_worth_it(r) || (is_idle && price(*r) <= 0.0));
+        let is_worth_it = |&r: &Register| range.stage == Stage::Minimal || assignment.toll(intervals, r) <= spill_cost;
+        // What a split left over, with no access and no neighbour in a register, gains nothing from one.
+        if spill_cost == 0.0 && range.depth > 0 && range.stage != Stage::Minimal {
+            return None;
+        }
+        let candidates = range.candidates.iter().filter(is_worth_it);
         let (free, taken): (Vec<_>, Vec<_>) = candidates.partition(|&register| self.is_free(register, &range.spans));
         let best_free = cheapest(free.into_iter().map(|register| (price(register), register)));
 

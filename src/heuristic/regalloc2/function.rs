@@ -18,6 +18,9 @@ pub enum Meaning {
     Original(Inst, Vec<usize>),
     /// Defines a stand-in for `_`.
     Undefined,
+    /// regalloc2 puts the moves of a block's only incoming edge at its start, where parameters are already bound.
+    /// This marks where they end.
+    Arrival(Edge),
     EndOfBlock(Block),
     EndOfEdge(Edge),
 }
@@ -81,6 +84,11 @@ impl<'a> Function<'a> {
         for &block in &program.dominance.order {
             let (number, first, data) = (numbers[block], function.insts.len(), &program.blocks[block]);
             function.blocks[number].params = function.params(block).map(virtual_register).collect();
+            if let [edge] = data.incoming[..]
+                && !data.params.is_empty()
+            {
+                function.mark(Meaning::Arrival(edge));
+            }
             for (inst, instruction) in data.insts.iter().filter_map(|&i| Some((i, lowered.insts[i].as_ref()?))) {
                 function.add_instruction(inst, instruction)?;
             }
@@ -125,8 +133,12 @@ impl<'a> Function<'a> {
         self.blocks[to].predecessors.push(regalloc2::Block::new(from));
     }
 
-    fn close(&mut self, block: usize, first: usize, meaning: Meaning) {
+    fn mark(&mut self, meaning: Meaning) {
         self.insts.push(InstData { meaning, operands: Vec::new(), clobbers: PRegSet::empty() });
+    }
+
+    fn close(&mut self, block: usize, first: usize, meaning: Meaning) {
+        self.mark(meaning);
         self.blocks[block].insts = first..self.insts.len();
     }
 

@@ -91,7 +91,7 @@ impl Decisions {
                             }
                         }
                         Meaning::EndOfBlock(block) => self.after[*block].append(&mut moves),
-                        Meaning::EndOfEdge(edge) => self.on_edge[*edge].append(&mut moves),
+                        Meaning::EndOfEdge(edge) | Meaning::Arrival(edge) => self.on_edge[*edge].append(&mut moves),
                         Meaning::Undefined => {}
                     },
                 }

@@ -1,5 +1,7 @@
 //! Linear scan with interval splitting, after Wimmer and Mössenböck.
 
+mod splitting;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -11,6 +13,7 @@ use super::registers::{Register, Registers};
 use super::timeline::{CLOBBER, Point, READ, STRIDE, Span, base, clip, covers, first_overlap};
 use super::{CROWDED, Failure};
 use crate::budget::Budget;
+use splitting::{best_split, next_wish};
 
 const NEVER: Point = Point::MAX - STRIDE;
 
@@ -123,17 +126,20 @@ impl<'a> Scan<'a> {
         let options = (self.intervals.variables[var].allowed & first_use.allowed).iter().filter_map(|register| {
             let exit = self.exit_before(var, self.blocked_at(current, register));
             let rivals = self.holders[register].iter().filter(|h| first_overlap(&h.spans, &current.spans).is_some());
-            let uses = rivals.filter_map(|rival| self.next_use(rival.var, vacated..rival.end()));
-            let wanted_back = uses.map(|used| used.span.start).fold(exit, Point::min);
-            (wanted_back >= first_use.span.end).then_some((wanted_back, Reverse(register), exit))
+            let uses = rivals.clone().filter_map(|rival| self.next_use(rival.var, vacated..rival.end()));
+            let needed_back = uses.map(|used| used.span.start).fold(exit, Point::min);
+            let wanted_back =
+                rivals.filter_map(|rival| next_wish(self.intervals, rival, vacated)).fold(exit, Point::min);
+            (needed_back >= first_use.span.end).then_some((wanted_back, Reverse(register), exit))
         });
+        let is_due = first_use.span.start <= start;
         match options.max() {
-            Some((_, Reverse(register), exit)) => {
+            Some((wanted_back, Reverse(register), exit)) if is_due || wanted_back >= first_use.span.end => {
                 self.evict(register, current, vacated);
                 self.occupy(current, register, first_use.span.end, exit);
             }
-            None if first_use.span.start > start => self.spill(var, start, current.end()),
-            None => return Err(CROWDED),
+            _ if !is_due => self.spill(var, start, current.end()),
+            _ => return Err(CROWDED),
         }
         Ok(())
     }
@@ -146,7 +152,7 @@ impl<'a> Scan<'a> {
             let kept = kept.map_or(needed, |point| needed.max(point + 1));
             // Leaving before the reads lets the rest move straight to another register.
             let latest = if kept <= base(exit) + READ { exit.min(base(exit) + READ) } else { exit };
-            end = self.intervals.timeline.coldest(kept - 1, latest);
+            end = best_split(self.intervals, current.var, kept - 1, latest);
             self.enqueue(current.var, end..current.end());
         }
         self.hold(current, register, end);
@@ -170,7 +176,7 @@ impl<'a> Scan<'a> {
             let mut end = vacated;
             if covers(&held.spans, current.start()) {
                 let last = self.intervals.accesses(held.var, &held.spans).filter(|&point| point < vacated).max();
-                end = self.intervals.timeline.coldest(last.unwrap_or(held.start()), vacated);
+                end = best_split(self.intervals, held.var, last.unwrap_or(held.start()), vacated);
                 self.spill(held.var, current.start(), held.end());
             } else {
                 self.enqueue(held.var, current.start() + 1..held.end());
@@ -182,7 +188,7 @@ impl<'a> Scan<'a> {
     /// Leaves the variable in memory at `start`, and queues it again where a reload for its next use is cheapest.
     fn spill(&mut self, var: Var, start: Point, end: Point) {
         if let Some(used) = self.next_use(var, start..end) {
-            self.enqueue(var, self.intervals.timeline.coldest(start, used.span.start)..end);
+            self.enqueue(var, best_split(self.intervals, var, start, used.span.start)..end);
         }
     }
 }
