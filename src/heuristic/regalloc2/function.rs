@@ -18,9 +18,6 @@ pub enum Meaning {
     Original(Inst, Vec<usize>),
     /// Defines a stand-in for `_`.
     Undefined,
-    /// regalloc2 puts the moves of a block's only incoming edge at its start, where parameters are already bound.
-    /// This marks where they end.
-    Arrival(Edge),
     EndOfBlock(Block),
     EndOfEdge(Edge),
 }
@@ -57,6 +54,16 @@ fn virtual_register(value: Value) -> VReg {
     VReg::new(value.index(), RegClass::Int)
 }
 
+/// The registers that an instruction needs at once. regalloc2 may panic if there are fewer.
+fn demand(operands: &[Operand], clobbers: usize) -> usize {
+    let (defs, uses): (Vec<&Operand>, Vec<_>) = operands.iter().partition(|o| o.kind() == OperandKind::Def);
+    let reads = uses.iter().unique_by(|used| used.bits()).count();
+    let early = defs.iter().filter(|def| def.pos() == OperandPos::Early).count();
+    // Beside a tied def, the other uses last until the defs are written.
+    let has_tie = defs.iter().any(|def| matches!(def.constraint(), OperandConstraint::Reuse(_)));
+    (reads + early).max(defs.len() + clobbers + if has_tie { reads - 1 } else { 0 })
+}
+
 impl<'a> Function<'a> {
     pub fn new(lowered: &'a Lowered<'a>, file: FileId) -> Result<Self, Failure> {
         let program = lowered.task.program;
@@ -71,24 +78,32 @@ impl<'a> Function<'a> {
             let (from, to) = (&program.blocks[program.edges[edge].from], &program.blocks[program.edges[edge].to]);
             from.outgoing.len() > 1 && (to.incoming.len() > 1 || !to.params.is_empty())
         };
+        // regalloc2 puts the moves of a block's only incoming edge inside the block, and then takes a parameter and
+        // its argument for one value. Such parameters get a block to themselves, whose moves belong on the edge.
+        let arrival = |block: Block| match program.blocks[block].incoming[..] {
+            [edge] if !program.blocks[block].params.is_empty() => Some(edge),
+            _ => None,
+        };
         // regalloc2 estimates loop depth from the order, so an edge's block goes right after its source.
         let mut numbers = SecondaryMap::<Block, usize>::new();
         let mut count = 0;
         for &block in &program.dominance.order {
             numbers[block] = count;
-            count += 1 + program.blocks[block].outgoing.iter().filter(|&&edge| is_split(edge)).count();
+            count += 1 + usize::from(arrival(block).is_some());
+            count += program.blocks[block].outgoing.iter().filter(|&&edge| is_split(edge)).count();
         }
 
         let blocks = vec![BlockData::default(); count];
         let mut function = Self { lowered, file, insts: Vec::new(), blocks, vregs: program.values.len() };
         for &block in &program.dominance.order {
-            let (number, first, data) = (numbers[block], function.insts.len(), &program.blocks[block]);
+            let (mut number, data) = (numbers[block], &program.blocks[block]);
             function.blocks[number].params = function.params(block).map(virtual_register).collect();
-            if let [edge] = data.incoming[..]
-                && !data.params.is_empty()
-            {
-                function.mark(Meaning::Arrival(edge));
+            if let Some(edge) = arrival(block) {
+                function.close(number, function.insts.len(), Meaning::EndOfEdge(edge));
+                function.connect(number, number + 1);
+                number += 1;
             }
+            let first = function.insts.len();
             for (inst, instruction) in data.insts.iter().filter_map(|&i| Some((i, lowered.insts[i].as_ref()?))) {
                 function.add_instruction(inst, instruction)?;
             }
@@ -133,12 +148,8 @@ impl<'a> Function<'a> {
         self.blocks[to].predecessors.push(regalloc2::Block::new(from));
     }
 
-    fn mark(&mut self, meaning: Meaning) {
-        self.insts.push(InstData { meaning, operands: Vec::new(), clobbers: PRegSet::empty() });
-    }
-
     fn close(&mut self, block: usize, first: usize, meaning: Meaning) {
-        self.mark(meaning);
+        self.insts.push(InstData { meaning, operands: Vec::new(), clobbers: PRegSet::empty() });
         self.blocks[block].insts = first..self.insts.len();
     }
 
@@ -189,8 +200,7 @@ impl<'a> Function<'a> {
             let position = if operand.role == Role::Def { OperandPos::Late } else { OperandPos::Early };
             operands.push(Operand::new(vreg, constraint, OperandKind::Def, position));
         }
-        let written = operands.iter().filter(|operand| operand.kind() == OperandKind::Def).count();
-        if written + clobbers.len() > usable.len() {
+        if demand(&operands, clobbers.len()) > usable.len() {
             return Err(CROWDED);
         }
         let clobbers = clobbers.iter().map(physical).fold(PRegSet::empty(), PRegSet::with);

@@ -4,6 +4,8 @@
 mod function;
 mod recover;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use cranelift_entity::SecondaryMap;
 use regalloc2::{Edit, InstOrEdit, MachineEnv, Output, PRegSet, RegallocOptions};
 use rustc_hash::FxHashMap;
@@ -38,8 +40,10 @@ pub fn allocate(lowered: &Lowered, budget: &Budget) -> Result<Allocation, Failur
     for file in lowered.task.target.files.keys().filter(|&file| operands().any(|operand| operand.file == file)) {
         budget.spend(lowered.task.program.insts.len() as u64)?;
         let function = Function::new(lowered, file)?;
-        let output = regalloc2::run(&function, &machine(lowered, file), &RegallocOptions::default());
-        decisions.record(lowered, file, &function, &output.map_err(|_| CROWDED)?)?;
+        let run = || regalloc2::run(&function, &machine(lowered, file), &RegallocOptions::default());
+        // The crate reports some unsatisfiable instructions by a panic, and not all of them can be foreseen.
+        let output = catch_unwind(AssertUnwindSafe(run)).ok().and_then(Result::ok).ok_or(CROWDED)?;
+        decisions.record(lowered, file, &function, &output)?;
     }
     recover::recover(lowered, &decisions, budget)
 }
@@ -91,7 +95,7 @@ impl Decisions {
                             }
                         }
                         Meaning::EndOfBlock(block) => self.after[*block].append(&mut moves),
-                        Meaning::EndOfEdge(edge) | Meaning::Arrival(edge) => self.on_edge[*edge].append(&mut moves),
+                        Meaning::EndOfEdge(edge) => self.on_edge[*edge].append(&mut moves),
                         Meaning::Undefined => {}
                     },
                 }
