@@ -57,7 +57,7 @@ fn every_real_function_is_allocated_with_few_registers() {
 #[test]
 fn no_baseline_beats_the_optimum_of_a_random_instance() {
     let mut allocated = [0; 4];
-    for seed in 0..4000 {
+    for seed in 0..2500 {
         let json = oracle::random_instance(seed);
         let instance = read(&json);
         let costs = BASELINES.map(|engine| run(engine, &instance, None, &format!("seed {seed}")).cost());

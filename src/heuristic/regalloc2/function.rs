@@ -61,7 +61,14 @@ fn demand(operands: &[Operand], clobbers: usize) -> usize {
     let early = defs.iter().filter(|def| def.pos() == OperandPos::Early).count();
     // Beside a tied def, the other uses last until the defs are written.
     let has_tie = defs.iter().any(|def| matches!(def.constraint(), OperandConstraint::Reuse(_)));
-    (reads + early).max(defs.len() + clobbers + if has_tie { reads - 1 } else { 0 })
+    // Only a fixed def is sure to get the register of a fixed use.
+    let fixed = |operand: &&Operand| match operand.constraint() {
+        OperandConstraint::FixedReg(register) => Some(register),
+        _ => None,
+    };
+    let pinned = defs.iter().chain(&uses).filter_map(fixed).unique().count();
+    let free_defs = defs.iter().filter(|def| fixed(def).is_none()).count();
+    (reads + early).max(pinned + free_defs).max(defs.len() + clobbers + if has_tie { reads - 1 } else { 0 })
 }
 
 impl<'a> Function<'a> {
