@@ -1,8 +1,85 @@
-use super::{Exit, Refusal};
+//! `optimal-alloc compare`
+
+mod child;
+mod contender;
+mod figures;
+mod journal;
+mod page;
+mod plots;
+mod subject;
+mod tables;
+mod trials;
+mod verdict;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::output::{check_writable, store};
+use super::{Exit, Refusal, complain, print, seconds};
+use figures::Comparison;
+use trials::Trials;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Instance files, and folders to search for `.json` files
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Write the results to this folder, and resume from what it holds
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Compare bank selection, not register allocation
+    #[arg(long)]
+    banks: bool,
+    /// The engines to measure against the optimum, separated by commas [default: every heuristic]
+    #[arg(long, value_name = "ENGINES", value_delimiter = ',')]
+    engines: Option<Vec<String>>,
+    /// Also run this shell command: the instance is its input, or the file `{}`, and a solution its output
+    #[arg(long, value_name = "NAME=COMMAND")]
+    external: Vec<String>,
+    /// The limit for each engine on each instance
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, allow_negative_numbers = true)]
+    time_limit: Duration,
+    /// How many engines run at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    jobs: NonZeroUsize,
+    /// Take registers away, such as `x9..x17,x24`
+    #[arg(long, value_name = "REGISTERS", conflicts_with = "banks")]
+    reserve: Option<String>,
+}
 
-pub fn run(_arguments: &Arguments) -> Result<Exit, Refusal> {
-    todo!()
+pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
+    let contenders = contender::list(arguments)?;
+    let paths = subject::find(&arguments.paths, &arguments.out)?;
+    let trials = Trials::new(arguments, &contenders)?;
+    let file = |name: &str| arguments.out.join(name);
+    ["results.csv", "report.html"].into_iter().try_for_each(|name| check_writable(&file(name), &paths[0]))?;
+
+    let Some(cases) = trials.run(&paths)? else {
+        complain("stopped; the finished runs are kept, and the same command resumes");
+        return Ok(Exit::Unknown);
+    };
+    let comparison = Comparison { contenders: &contenders, cases };
+    store(&file("results.csv"), tables::csv(&comparison).trim_end_matches('\n'))?;
+    let plots = plots::all(&comparison);
+    plots.iter().try_for_each(|plot| store(&file(plot.file), &plot.svg))?;
+    store(&file("report.html"), &page::write(&comparison, &plots, &trials))?;
+
+    print(format!("{}\n\n{}", tables::aligned(&tables::headline(&comparison)), comparison.coverage()))?;
+    for (case, message) in comparison.unreadable() {
+        complain(plain(&format!("warning: {} was left out: {message}", case.name())));
+    }
+    let contradictions = comparison.contradictions();
+    contradictions.iter().for_each(|message| complain(plain(&format!("CONTRADICTION: {message}; please report this"))));
+    complain(format!("wrote {} and {}", file("results.csv").display(), file("report.html").display()));
+    Ok(match () {
+        () if !contradictions.is_empty() => Exit::CheckFailed,
+        () if comparison.unreadable().count() == paths.len() => Exit::BadInput,
+        () => Exit::Success,
+    })
+}
+
+/// Names and messages are the user's text, which must neither steer a terminal nor break XML.
+fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }

@@ -1,0 +1,111 @@
+//! The engines of a comparison, and the commands that run them.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::Command;
+
+use clap::ValueEnum;
+use itertools::Itertools;
+use optimal_alloc::Engine;
+
+use super::subject::Subject;
+use super::{Arguments, Refusal, plain};
+
+const ALLOCATORS: [&str; 5] = ["greedy", "linear-scan", "colouring", "priority", "regalloc2"];
+const BANK_SELECTORS: [&str; 4] = ["fast", "greedy", "bottom-up", "dp"];
+
+#[derive(Hash)]
+pub struct Contender {
+    pub name: String,
+    program: Program,
+}
+
+#[derive(Hash)]
+enum Program {
+    /// Arguments for this executable.
+    Own(Vec<String>),
+    /// A shell command.
+    External(String),
+}
+
+/// The reference comes first.
+pub fn list(arguments: &Arguments) -> Result<Vec<Contender>, Refusal> {
+    let (reference, defaults) =
+        if arguments.banks { ("optimal", &BANK_SELECTORS[..]) } else { ("auto", &ALLOCATORS[..]) };
+    let chosen = match &arguments.engines {
+        Some(names) => names.iter().map(|name| name.trim().to_lowercase()).collect_vec(),
+        None => defaults.iter().map(|&name| name.into()).collect(),
+    };
+    let names = [reference.into()].into_iter().chain(chosen).filter(|name: &String| !name.is_empty()).unique();
+    let own = names.map(|name| {
+        let words = if arguments.banks { banks_arguments(&name) } else { solve_arguments(&name) }?;
+        Ok(Contender { name, program: Program::Own(words) })
+    });
+    let contenders: Vec<_> = own.chain(arguments.external.iter().map(|text| external(text))).try_collect()?;
+    if let Some(name) = contenders.iter().map(|contender| &contender.name).duplicates().next() {
+        return Err(Refusal::new(format!("two engines are called `{name}`"), "give `--external` another name"));
+    }
+    Ok(contenders)
+}
+
+fn solve_arguments(name: &str) -> Result<Vec<String>, Refusal> {
+    if Engine::from_str(name, false).is_err() {
+        let known = Engine::value_variants().iter().filter_map(Engine::to_possible_value);
+        return Err(unknown(name, &known.map(|value| value.get_name().to_owned()).join(", ")));
+    }
+    Ok(["solve", "--engine", name].map(String::from).into())
+}
+
+fn banks_arguments(name: &str) -> Result<Vec<String>, Refusal> {
+    let words = match name.split_once(':') {
+        None if name == "optimal" || BANK_SELECTORS.contains(&name) => vec!["banks", "--engine", name],
+        Some(("greedy", window)) if window.parse::<NonZeroUsize>().is_ok() => {
+            vec!["banks", "--engine", "greedy", "--window", window]
+        }
+        _ => return Err(unknown(name, &format!("{}, or a window as in greedy:3", BANK_SELECTORS.join(", ")))),
+    };
+    Ok(words.into_iter().map(String::from).collect())
+}
+
+fn unknown(name: &str, known: &str) -> Refusal {
+    Refusal::new(format!("unknown engine `{}`", plain(name)), format!("choose from {known}"))
+}
+
+fn external(text: &str) -> Result<Contender, Refusal> {
+    match text.split_once('=') {
+        Some((name, command)) if !name.trim().is_empty() && !command.trim().is_empty() => {
+            Ok(Contender { name: plain(name.trim()), program: Program::External(command.into()) })
+        }
+        _ => Err(Refusal::new(
+            format!("`--external {}` is not NAME=COMMAND", plain(text)),
+            "write it as in --external 'mine=./allocate {}'",
+        )),
+    }
+}
+
+impl Contender {
+    pub fn is_external(&self) -> bool {
+        matches!(self.program, Program::External(_))
+    }
+
+    pub fn command(&self, executable: &Path, subject: &Subject, arguments: &Arguments) -> Command {
+        let limit = arguments.time_limit.as_secs_f64().to_string();
+        match &self.program {
+            Program::Own(words) => {
+                let mut command = Command::new(executable);
+                command.args(words).args(["-", "--json", "--time-limit", &limit]);
+                command.args(arguments.reserve.as_ref().map(|list| format!("--reserve={list}")));
+                command
+            }
+            Program::External(script) => {
+                // The path is a parameter of the script, so the shell never reads it as code.
+                let script = script.replace("'{}'", "{}").replace("\"{}\"", "{}").replace("{}", "\"$1\"");
+                let mut command = Command::new("sh");
+                command.args(["-c", &script, "sh"]).arg(&subject.path);
+                command.env("OPTIMAL_ALLOC_TIME_LIMIT", limit);
+                command.env("OPTIMAL_ALLOC_PROBLEM", subject.problem.to_string());
+                command
+            }
+        }
+    }
+}

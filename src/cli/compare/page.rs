@@ -1,0 +1,113 @@
+//! The report: one HTML page that needs no other file, and no script.
+
+use itertools::Itertools;
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+
+use super::figures::{Case, Comparison, Excess, REFERENCE, percent};
+use super::plots::Plot;
+use super::subject::Subject;
+use super::tables::{self, Table};
+use super::trials::Trials;
+use super::verdict::Outcome;
+
+/// How many of each engine's losses are shown in full.
+const WORST_CASES: usize = 3;
+
+pub fn write(comparison: &Comparison, plots: &[Plot], trials: &Trials) -> String {
+    let arguments = trials.arguments;
+    let plots = plots.iter().map(|plot| context! { title => plot.title, svg => markup(plot.svg.clone()) });
+    let engines = 0..comparison.contenders.len();
+    let losers = engines.filter(|&engine| engine != REFERENCE).map(|engine| worst_cases(comparison, engine, trials));
+    let values = context! {
+        banks => arguments.banks,
+        version => env!("CARGO_PKG_VERSION"),
+        reference => comparison.contenders[REFERENCE].name.as_str(),
+        limit => arguments.time_limit.as_secs_f64().to_string(),
+        reserve => arguments.reserve.clone().unwrap_or_default(),
+        coverage => comparison.coverage(),
+        contradictions => comparison.contradictions(),
+        headline => tables::headline(comparison),
+        costs => tables::costs(comparison),
+        plots => plots.collect_vec(),
+        losers => losers.collect_vec(),
+        troubles => troubles(comparison),
+        instances => instances(comparison),
+    };
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    // The name's ending turns on HTML escaping.
+    environment.render_named_str("report.html", include_str!("report.html"), values).expect("the template is valid")
+}
+
+/// The plotting library has escaped the text in it.
+fn markup(svg: String) -> Value {
+    Value::from_safe_string(svg)
+}
+
+fn worst_cases(comparison: &Comparison, engine: usize, trials: &Trials) -> Value {
+    let solved = comparison.excesses(engine);
+    let losses = solved.iter().rev().filter(|(_, excess)| excess.ratio() > 0.0).collect_vec();
+    let shown = losses.iter().take(WORST_CASES).map(|&&(case, excess)| loss(comparison, case, engine, excess, trials));
+    context! {
+        name => comparison.contenders[engine].name.as_str(),
+        solved => solved.len(),
+        lost => losses.len(),
+        cases => shown.collect_vec(),
+    }
+}
+
+fn loss(comparison: &Comparison, case: &Case, engine: usize, excess: Excess, trials: &Trials) -> Value {
+    let subject = Subject::read(&case.path, trials.arguments).ok();
+    let side = |(engine, role): (usize, &str)| {
+        let (subject, contender) = (subject.as_ref()?, &comparison.contenders[engine]);
+        let solution = trials.solution(subject, contender)?;
+        let chart = if trials.arguments.banks { String::new() } else { solution.chart(&subject.instance).ok()? };
+        Some(context! {
+            name => contender.name.as_str(),
+            role => role,
+            cost => case.rows[engine].cost()?.to_string(),
+            chart => markup(chart),
+            listing => solution.listing(&subject.instance).ok()?,
+        })
+    };
+    let best = case.rows.iter().position(|row| row.cost() == case.best()).filter(|&best| best != engine);
+    let role = if case.has_known_optimum() { "optimal" } else { "best known, not proved" };
+    let sides = [(engine, "")].into_iter().chain(best.map(|best| (best, role)));
+    context! {
+        name => case.name(),
+        cost => case.rows[engine].cost().unwrap_or_default().to_string(),
+        bound => case.bound().to_string(),
+        proved => case.has_known_optimum(),
+        excess => if excess.bound == 0 { "missed 0".into() } else { percent(excess.ratio()) },
+        sides => sides.filter_map(side).collect_vec(),
+    }
+}
+
+/// Whatever gave neither an allocation nor a proof that there is none.
+fn troubles(comparison: &Comparison) -> Table {
+    let mut table = vec![["instance", "engine", "outcome", "detail"].map(String::from).into()];
+    for case in &comparison.cases {
+        table.extend(case.error.clone().map(|error| vec![case.name(), String::new(), "unreadable".into(), error]));
+        for (row, contender) in case.rows.iter().zip(comparison.contenders) {
+            if !matches!(row.outcome, Outcome::Solved(_) | Outcome::Infeasible) {
+                table.push(vec![case.name(), contender.name.clone(), row.outcome.name().into(), row.detail.clone()]);
+            }
+        }
+    }
+    table
+}
+
+fn instances(comparison: &Comparison) -> Table {
+    let names = comparison.contenders.iter().map(|contender| contender.name.clone());
+    let headings = ["instance", "size", "optimum"].map(String::from).into_iter().chain(names).collect();
+    let rows = comparison.readable().map(|case| {
+        let optimum = match case.bound() {
+            _ if case.is_infeasible() => "infeasible".into(),
+            bound if case.has_known_optimum() => bound.to_string(),
+            bound => format!("≥ {bound}"),
+        };
+        let costs = case.rows.iter().map(|row| row.cost().map_or(row.outcome.name().into(), |cost| cost.to_string()));
+        [case.name(), case.size.to_string(), optimum].into_iter().chain(costs).collect()
+    });
+    [headings].into_iter().chain(rows).collect()
+}

@@ -1,0 +1,135 @@
+//! The tables: figures for each engine, and a row for each run.
+
+use itertools::Itertools;
+use optimal_alloc::{Breakdown, Cost};
+
+use super::figures::{Case, Comparison, Excess, median, percent};
+use super::verdict::{Outcome, Row};
+
+/// The first row holds the headings.
+pub type Table = Vec<Vec<String>>;
+
+const KINDS: [&str; 7] = ["forms", "copies", "cross_bank_moves", "spills", "reloads", "rematerialisations", "saves"];
+
+fn by_kind(cost: Breakdown) -> [Cost; 7] {
+    [cost.forms, cost.copies, cost.cross_bank_moves, cost.spills, cost.reloads, cost.rematerialisations, cost.saves]
+}
+
+fn per_engine(comparison: &Comparison, cells: impl Fn(usize) -> Vec<(String, Option<String>)>) -> Table {
+    let headings = ["engine".into()].into_iter().chain(cells(0).into_iter().map(|(heading, _)| heading));
+    let rows = comparison.contenders.iter().enumerate().map(|(engine, contender)| {
+        let cells = cells(engine).into_iter().map(|(_, cell)| cell.unwrap_or_else(|| "-".into()));
+        [contender.name.clone()].into_iter().chain(cells).collect()
+    });
+    [headings.collect()].into_iter().chain(rows).collect()
+}
+
+pub fn headline(comparison: &Comparison) -> Table {
+    per_engine(comparison, |engine| {
+        let count = |test: fn(Outcome) -> bool| comparison.rows(engine).filter(|row| test(row.outcome)).count();
+        let gave_up = |case: &&Case| case.rows[engine].outcome == Outcome::Unsolved && !case.is_infeasible();
+        let failed = count(|outcome| matches!(outcome, Outcome::Crashed | Outcome::Killed))
+            + comparison.readable().filter(gave_up).count();
+        let solved = comparison.excesses(engine);
+        let excesses = || solved.iter().map(|&(_, excess)| excess);
+        let ratios = || excesses().map(Excess::ratio);
+        let hits = excesses().filter(|excess| excess.is_zero()).count();
+        let over_best = solved.iter().filter_map(|(case, _)| Some(Excess::of(case.rows[engine].cost()?, case.best()?)));
+        let seconds = || comparison.rows(engine).map(|row| row.seconds);
+        let cells = [
+            ("solved", Some(count(|outcome| matches!(outcome, Outcome::Solved(_))).to_string())),
+            ("unsupported", Some(count(|outcome| outcome == Outcome::Unsupported).to_string())),
+            ("invalid", Some(count(|outcome| outcome == Outcome::Invalid).to_string())),
+            ("failed", Some(failed.to_string())),
+            ("optimal", (!solved.is_empty()).then(|| percent(hits as f64 / solved.len() as f64))),
+            ("total excess", Excess::total(excesses()).map(Excess::ratio).map(percent)),
+            ("median", median(ratios()).map(percent)),
+            ("worst", excesses().rfind(|excess| excess.bound > 0).map(Excess::ratio).map(percent)),
+            ("missed 0", Some(ratios().filter(|ratio| ratio.is_infinite()).count().to_string())),
+            ("over best", Excess::total(over_best).map(Excess::ratio).map(percent)),
+            ("median s", median(seconds()).map(|seconds| format!("{seconds:.3}"))),
+            ("total s", seconds().reduce(|a, b| a + b).map(|seconds| format!("{seconds:.2}"))),
+        ];
+        cells.map(|(heading, cell)| (heading.into(), cell)).into()
+    })
+}
+
+pub fn costs(comparison: &Comparison) -> Table {
+    per_engine(comparison, |engine| {
+        let solved = comparison.rows(engine).filter_map(Row::breakdown).collect_vec();
+        let sum = |part: &dyn Fn(Breakdown) -> Cost| {
+            (!solved.is_empty()).then(|| solved.iter().copied().map(part).sum::<Cost>().to_string())
+        };
+        let label = |key: &str| key.replace("cross_", "cross-").replace('_', " ");
+        let kinds = KINDS.iter().enumerate().map(|(kind, key)| (label(key), sum(&|cost| by_kind(cost)[kind])));
+        let first = [("solved".into(), Some(solved.len().to_string())), ("total".into(), sum(&|cost| cost.total()))];
+        first.into_iter().chain(kinds).collect()
+    })
+}
+
+/// Names to the left and figures to the right, with at least two spaces between columns.
+pub fn aligned(table: &Table) -> String {
+    let width = |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let cell = |(column, text): (usize, &String)| match width(column) {
+        width if column == 0 => format!("{text:<width$}"),
+        width => format!("{text:>width$}"),
+    };
+    table.iter().map(|row| row.iter().enumerate().map(cell).join("  ")).join("\n")
+}
+
+pub fn csv(comparison: &Comparison) -> String {
+    let first = ["instance", "size", "engine", "outcome", "proved", "cost", "bound", "optimum_known", "excess"];
+    let headings =
+        [&first[..], &["excess_ratio"], &KINDS, &["seconds", "peak_mib", "contradiction", "detail"]].concat();
+    let mut records = vec![headings.iter().map(|&heading| heading.into()).collect_vec()];
+    for case in &comparison.cases {
+        if let Some(error) = &case.error {
+            let mut record = vec![as_text(&case.name()), String::new(), String::new(), "unreadable".into()];
+            record.resize(headings.len() - 1, String::new());
+            record.push(as_text(error));
+            records.push(record);
+        }
+        records.extend((0..case.rows.len()).map(|engine| record(case, engine, &comparison.contenders[engine].name)));
+    }
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    records.iter().try_for_each(|record| writer.write_record(record)).expect("the records are equally long");
+    String::from_utf8(writer.into_inner().expect("memory can be written")).expect("the fields are text")
+}
+
+fn record(case: &Case, engine: usize, name: &str) -> Vec<String> {
+    let row = &case.rows[engine];
+    let number = |cost: Option<Cost>| cost.map(|cost| cost.to_string()).unwrap_or_default();
+    let yes = |is_so: bool| if is_so { "yes" } else { "no" }.to_owned();
+    let bound = (!case.is_infeasible()).then(|| case.bound());
+    let difference = row.cost().zip(bound).map(|(cost, bound)| {
+        let distance = Cost::from_thousandths(cost.thousandths().abs_diff(bound.thousandths()));
+        format!("{}{distance}", if cost < bound { "-" } else { "" })
+    });
+    let ratio = case.excess(engine).map(Excess::ratio).filter(|ratio| ratio.is_finite());
+    let mut record = vec![
+        as_text(&case.name()),
+        case.size.to_string(),
+        as_text(name),
+        row.outcome.name().into(),
+        yes(row.is_proved),
+        number(row.cost()),
+        number(bound),
+        yes(case.has_known_optimum()),
+        difference.unwrap_or_default(),
+        ratio.map(|ratio| format!("{ratio:.6}")).unwrap_or_default(),
+    ];
+    record.extend((0..KINDS.len()).map(|kind| number(row.breakdown().map(|cost| by_kind(cost)[kind]))));
+    record.extend([
+        format!("{:.4}", row.seconds),
+        row.peak_kib.map(|kib| format!("{:.1}", kib as f64 / 1024.0)).unwrap_or_default(),
+        yes(case.contradiction(engine).is_some()),
+        as_text(&row.detail),
+    ]);
+    record
+}
+
+/// An apostrophe stops a spreadsheet from taking the text for a formula or a number.
+fn as_text(text: &str) -> String {
+    let is_misread = text.trim_start().starts_with(['=', '+', '-', '@', '\'']) || text.trim().parse::<f64>().is_ok();
+    format!("{}{text}", if is_misread { "'" } else { "" })
+}

@@ -1,0 +1,119 @@
+//! Runs every engine on every instance, several at once, unless the journal has the run already.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+use optimal_alloc::{Budget, Solution};
+
+use super::contender::Contender;
+use super::figures::Case;
+use super::journal::Journal;
+use super::subject::Subject;
+use super::verdict::{self, Row};
+use super::{Arguments, Refusal, child, plain};
+
+pub struct Trials<'a> {
+    pub arguments: &'a Arguments,
+    contenders: &'a [Contender],
+    executable: PathBuf,
+    journal: Journal,
+    stop: Budget,
+}
+
+enum Trial {
+    Judged { size: usize, row: Row },
+    Unreadable(String),
+    Stopped,
+}
+
+impl<'a> Trials<'a> {
+    pub fn new(arguments: &'a Arguments, contenders: &'a [Contender]) -> Result<Self, Refusal> {
+        let executable = std::env::current_exe()
+            .map_err(|error| Refusal::new(format!("cannot find this executable: {error}"), "run it by its path"))?;
+        let journal = Journal::open(arguments, contenders, &executable)?;
+        Ok(Self { arguments, contenders, executable, journal, stop: Budget::default() })
+    }
+
+    /// Returns `None` after Ctrl-C.
+    pub fn run(&self, paths: &[PathBuf]) -> Result<Option<Vec<Case>>, Refusal> {
+        let stop = self.stop.clone();
+        // Without a handler, Ctrl-C simply ends the process.
+        let _ = ctrlc::set_handler(move || stop.cancel());
+
+        let count = paths.len() * self.contenders.len();
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+        let progress = ProgressBar::new(count as u64).with_style(style.expect("the template is valid"));
+        let progress = progress.with_finish(ProgressFinish::AndClear);
+        progress.enable_steady_tick(std::time::Duration::from_millis(500));
+
+        let queue = Mutex::new(paths.iter().cartesian_product(self.contenders).enumerate());
+        let next = || queue.lock().expect("taking a task cannot panic").next().filter(|_| !self.stop.is_spent());
+        let work = || {
+            let attempts = std::iter::from_fn(next).map(|(position, (path, contender))| {
+                progress.set_message(plain(&format!("{} on {}", contender.name, path.display())));
+                let trial = self.attempt(path, contender).inspect_err(|_| self.stop.cancel());
+                progress.inc(1);
+                (position, trial)
+            });
+            attempts.collect_vec()
+        };
+        let finished = std::thread::scope(|scope| {
+            let workers = (0..self.arguments.jobs.get().min(count)).map(|_| scope.spawn(work)).collect_vec();
+            workers.into_iter().flat_map(|worker| worker.join().expect("a worker does not panic")).collect_vec()
+        });
+        let in_order = finished.into_iter().sorted_by_key(|&(position, _)| position);
+        let mut trials = in_order.map(|(_, trial)| trial).collect::<Result<Vec<_>, _>>()?.into_iter();
+        if self.stop.is_spent() {
+            return Ok(None);
+        }
+        Ok(Some(paths.iter().map(|path| case(path, trials.by_ref().take(self.contenders.len()))).collect()))
+    }
+
+    fn attempt(&self, path: &Path, contender: &Contender) -> Result<Trial, Refusal> {
+        // Reading it again for each engine keeps only the running instances in memory.
+        let subject = match Subject::read(path, self.arguments) {
+            Ok(subject) => subject,
+            Err(message) => return Ok(Trial::Unreadable(message)),
+        };
+        let transcript = match self.journal.recall(&subject, contender) {
+            Some(transcript) => transcript,
+            None => {
+                let command = contender.command(&self.executable, &subject, self.arguments);
+                let run = child::run(command, &subject.text, self.arguments.time_limit, &self.stop).map_err(|error| {
+                    let message = format!("cannot run `{}`: {error}", contender.name);
+                    Refusal::new(message, "check the temporary folder and the free memory; the same command resumes")
+                });
+                let Some(transcript) = run? else { return Ok(Trial::Stopped) };
+                self.journal.keep(&subject, contender, &transcript)?;
+                transcript
+            }
+        };
+        Ok(Trial::Judged { size: subject.size, row: verdict::judge(&subject, contender, &transcript) })
+    }
+
+    /// The checked solution of a finished run.
+    pub fn solution(&self, subject: &Subject, contender: &Contender) -> Option<Solution> {
+        let transcript = self.journal.recall(subject, contender)?;
+        verdict::answer(subject, contender, &transcript).ok().map(|answer| answer.solution)
+    }
+}
+
+fn case(path: &Path, trials: impl Iterator<Item = Trial>) -> Case {
+    let mut case = Case { path: path.into(), size: 0, rows: Vec::new(), error: None };
+    for trial in trials {
+        match trial {
+            Trial::Judged { size, row } => {
+                case.size = size;
+                case.rows.push(row);
+            }
+            Trial::Unreadable(message) => case.error = Some(plain(&message)),
+            Trial::Stopped => unreachable!("a stopped comparison has no cases"),
+        }
+    }
+    if case.error.is_some() {
+        case.rows.clear();
+    }
+    case
+}
