@@ -10,6 +10,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import signal
 import statistics
 import subprocess
@@ -48,12 +49,18 @@ class Instance:
     optimum: Decimal | None = None
 
 
+# The rows of a comparison, by instance and engine.
+Records = dict[tuple[Instance, str], dict[str, str]]
+
+
 @dataclass(frozen=True)
 class Suite:
     about: str
     instances: Callable[[], Iterable[Instance]]
     engines: Sequence[str]
     seconds: float = 10
+    # Its runs are taken from one `optimal-alloc compare` of every heuristic.
+    is_compared: bool = False
 
 
 @dataclass
@@ -114,7 +121,7 @@ SUITES = {
         cases,
         ["auto", "ilp", "sat-cadical", "sat-varisat"],
     ),
-    "functions": Suite("Real functions, grouped by size.", functions, ["greedy", "auto"]),
+    "functions": Suite("Real functions, grouped by size.", functions, ["greedy", "auto"], is_compared=True),
     "wide": Suite("Many values in runs, with known optima.", wide, ["greedy", "auto"]),
     "examples": Suite("The examples of the built-in targets and the tutorial.", examples, ["greedy", "auto"]),
 }
@@ -126,6 +133,7 @@ METHOD = """\
 
 The release binary solves one instance at a time, once, with the default seed. Time is the wall time of the whole
 process. Memory is its peak resident size, which on Linux is never below that of the Python process that starts it.
+The runs of `functions` are those of `optimal-alloc compare`, which samples memory while the process runs.
 
 | column | meaning |
 | --- | --- |
@@ -194,17 +202,63 @@ def contradiction(run: Run, peers: Sequence[Run]) -> str:
     return ""
 
 
-def run_suite(binary: Path, suite: Suite, limit: float, only: str) -> list[Run]:
+def compare(binary: Path, instances: Sequence[Instance], limit: float, results: Path) -> tuple[Records, str]:
+    """Stores the rows and a plot of a comparison, and returns the rows and its part of the page."""
+    paths = {str(instance.path.relative_to(ROOT)): instance for instance in instances}
+    # Outside results/, since the stored runs are large; they let an interrupted measurement resume.
+    out = ROOT / "target/comparison"
+    command = [str(binary), "compare", *paths, "--out", str(out), "--time-limit", str(limit)]
+    printed = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, encoding="utf-8")
+    if printed.returncode != 0:
+        sys.exit(f"the comparison ended with status {printed.returncode}")
+    results.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(out / "results.csv", results / "comparison.csv")
+    shutil.copyfile(out / "excess.svg", results / "excess.svg")
+    with (out / "results.csv").open(encoding="utf-8", newline="") as file:
+        records = {(paths[record["instance"]], record["engine"]): record for record in csv.DictReader(file)}
+    if unreadable := [instance for instance, engine in records if not engine]:
+        sys.exit(f"{unreadable[0].path} cannot be read")
+    table, coverage = printed.stdout.split("\n\n")
+    headings, *rows = (re.split(r" {2,}", line) for line in table.splitlines())
+    lines = [
+        "\n### Heuristics against the optimum\n",
+        coverage.strip(),
+        "Rows: [comparison.csv](comparison.csv). [The comparison](../docs/compare.md#figures) defines the columns.\n",
+        *("| " + " | ".join(cells) + " |" for cells in [headings, ["---"] * len(headings), *rows]),
+        "\n![Each engine's excess over the optimum](excess.svg)\n",
+    ]
+    return records, "\n".join(lines)
+
+
+def recorded(instance: Instance, record: dict[str, str], limit: float) -> Run:
+    """A run from its row in a comparison."""
+    run = Run(instance, record["engine"], float(record["seconds"]), float(record["peak_mib"] or 0))
+    solved = "optimal" if record["proved"] == "yes" else "feasible"
+    run.status = {"solved": solved, "infeasible": "infeasible", "unsolved": "unknown"}.get(record["outcome"], "failed")
+    if run.status == "failed" or record["detail"].startswith("internal fault"):
+        run.fault = record["detail"] or record["outcome"]
+    run.cost = Decimal(record["cost"]) if record["cost"] else None
+    # The row's bound is the reference's; a heuristic proves none.
+    run.bound = Decimal(record["bound"] or INFEASIBLE) if run.engine == "auto" else Decimal(0)
+    run.timed_out = run.seconds >= limit and not run.is_proved
+    return run
+
+
+def run_suite(binary: Path, suite: Suite, limit: float, only: str, results: Path) -> tuple[list[Run], str]:
+    """Returns the runs, and the comparison's part of the page if the suite has one."""
+    instances = [instance for instance in suite.instances() if only in name_of(instance)]
+    records, comparison = compare(binary, instances, limit, results) if suite.is_compared and instances else ({}, "")
     runs = []
-    for instance in suite.instances():
-        if only not in name_of(instance):
-            continue
-        peers = [measure(binary, instance, engine, limit) for engine in suite.engines]
+    for instance in instances:
+        if records:
+            peers = [recorded(instance, records[instance, engine], limit) for engine in suite.engines]
+        else:
+            peers = [measure(binary, instance, engine, limit) for engine in suite.engines]
         for run in peers:
             run.fault = run.fault or contradiction(run, peers)
             print(*row(run).values(), sep="\t", file=sys.stderr)
         runs += peers
-    return runs
+    return runs, comparison
 
 
 def name_of(instance: Instance) -> str:
@@ -311,8 +365,9 @@ def main() -> int:
     measured = []
     for name in arguments.suites or SUITES:
         limit = SUITES[name].seconds if arguments.time_limit is None else arguments.time_limit
-        if runs := run_suite(binary, SUITES[name], limit, arguments.only):
-            section = summary(name, runs, limit, arguments.only)
+        runs, comparison = run_suite(binary, SUITES[name], limit, arguments.only, arguments.results)
+        if runs:
+            section = summary(name, runs, limit, arguments.only) + comparison
             store(arguments.results, name, runs, section)
             print(section)
             measured += runs

@@ -99,7 +99,7 @@ fn excess(area: &Area, comparison: &Comparison) -> Drawn {
     chart
         .configure_mesh()
         .disable_y_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(GRID)
         .label_style(FONT)
         .x_labels(infinity as usize + 2)
@@ -128,7 +128,7 @@ fn within_time(area: &Area, comparison: &Comparison, test: fn(&Case, usize) -> b
     let mut chart = frame(&area).build_cartesian_2d(times.clone().log_scale(), 0..count + 1 + count / 25)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(GRID)
         .label_style(FONT)
         .x_labels(7)
@@ -153,7 +153,7 @@ fn time_against_size(area: &Area, comparison: &Comparison) -> Drawn {
     let mut chart = frame(&area).build_cartesian_2d(sizes.log_scale(), time_range(comparison).log_scale())?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(GRID)
         .label_style(FONT)
         .x_labels(7)

@@ -1,0 +1,60 @@
+//! A rerun does what is missing or out of date, and no more.
+
+use serde_json::json;
+
+use crate::common::{assert_contains, with};
+use crate::{Bench, costing, wasting};
+
+#[test]
+fn rerun_redoes_only_what_changed() {
+    let bench = Bench::new();
+    bench.write("answer", wasting(1));
+    bench.write("in/machine.target", &costing(5)["target"]);
+    bench.write("in/b.json", with(&costing(5), "/target", json!("machine.target")));
+    let counted = "mine=echo >>log; cat answer";
+    let runs = |external: &str, options: &[&str]| {
+        bench.write("log", "");
+        bench.compare(0, &[external], options);
+        bench.read("log").len()
+    };
+    assert_eq!(runs(counted, &[]), 2);
+    let first = bench.read("out/results.csv");
+    assert_eq!(runs(counted, &["--jobs", "2"]), 0);
+    assert_eq!(bench.read("out/results.csv"), first);
+
+    bench.write("in/a.json", costing(20));
+    assert_eq!(runs(counted, &[]), 1);
+    bench.write("in/machine.target", &costing(6)["target"]);
+    assert_eq!(runs(counted, &[]), 1);
+    assert_eq!(bench.cells("mine", "cost,bound"), ["21,20", "7,6"]);
+    assert_eq!(runs(counted, &["--time-limit", "50"]), 2);
+    assert_eq!(runs(counted, &["--reserve", "r3"]), 2);
+    assert_eq!(runs("mine=echo >>log; cat ./answer", &[]), 2);
+
+    for entry in bench.path("out/runs/mine").read_dir().unwrap() {
+        std::fs::write(entry.unwrap().path(), "{\"end").unwrap();
+    }
+    assert_eq!(runs(counted, &[]), 2);
+}
+
+#[test]
+fn stored_runs_are_not_taken_for_instances() {
+    let bench = Bench::new();
+    for _ in 0..2 {
+        assert_contains(bench.run(0, &["compare", ".", "--out", "out", "--engines", "greedy"]).stdout, "1 instance:");
+    }
+}
+
+#[test]
+fn ctrl_c_keeps_the_finished_runs() {
+    let bench = Bench::new();
+    bench.write("answer", wasting(0));
+    let externals = ["first=echo >>log; cat answer", "second=cat again || { kill -INT $PPID; sleep 600; }"];
+    assert_contains(bench.compare(4, &externals, &[]).stderr, "the same command resumes");
+    assert!(!bench.path("out/results.csv").exists());
+
+    bench.write("again", wasting(1));
+    bench.compare(0, &externals, &[]);
+    assert_eq!(bench.read("log"), "\n");
+    assert_eq!(bench.cells("second", "outcome,cost"), ["solved,11"]);
+}
