@@ -39,8 +39,8 @@ fn names_stay_text() {
 #[test]
 fn chart_shows_registers_values_and_inserted_code() {
     let bench = Bench::new();
-    bench.write("f.json", straight(with_stack(1, json!({})), &["x = def", "y = def", "use y", "use x"]));
-    bench.run(0, &["solve", "f.json", "--svg", "f.svg"]);
+    bench.write("f.json", straight(with_stack(2, json!({})), &["x = def", "y = def", "use y", "use x"]));
+    bench.run(0, &["solve", "f.json", "--reserve", "r1", "--svg", "f.svg"]);
     let svg = bench.read("f.svg");
     let count = |text: &str| texts(&svg).into_iter().filter(|&each| each == text).count();
     // `x` is in r0, then on the stack, then in r0 again.
