@@ -63,6 +63,9 @@ def test_report(page: Page, report: Path, printed: str) -> None:
     expect(optimum.locator("pre")).to_contain_text("optimal: cost 4")
     left, right = (side.locator("svg").bounding_box() for side in (mine, optimum))
     assert left and right and left["y"] == right["y"] and left["x"] + left["width"] <= right["x"], (left, right)
+    loss.get_by_label("Charts at full size").check()
+    enlarged = mine.locator("svg").bounding_box()
+    assert enlarged and enlarged["width"] > left["width"], (enlarged, left)
 
     for width in (1280, 400):
         page.set_viewport_size({"width": width, "height": 800})

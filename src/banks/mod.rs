@@ -106,7 +106,9 @@ pub(crate) fn select(
         let machine = Machine::new(task);
         let sees_all = options.window.get() >= machine.order.len();
         let mappings = match options.engine {
-            BankEngine::Fast => Some(machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect()),
+            BankEngine::Fast => {
+                Some(machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect())
+            }
             BankEngine::Greedy if !sees_all => Some(window::choose(&machine, options.window.get(), budget)?),
             BankEngine::BottomUp => Some(bottom_up::choose(&machine, None)),
             BankEngine::Dp => Some(bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine)))),
@@ -124,7 +126,13 @@ pub(crate) fn select(
 
 /// Looks for a better selection: the best, or any that costs at most `enough`. Only a model that was given
 /// no mappings is whole, and proves anything.
-fn minimise(model: &mut Model, is_whole: bool, enough: u128, standing: &mut Standing, budget: &Budget) -> Result<(), Stopped> {
+fn minimise(
+    model: &mut Model,
+    is_whole: bool,
+    enough: u128,
+    standing: &mut Standing,
+    budget: &Budget,
+) -> Result<(), Stopped> {
     while !standing.is_settled() {
         let best = standing.known.cost();
         let mut on_bound = |weight: u128| {

@@ -7,7 +7,8 @@ const OPS: usize = 12;
 
 /// Each op runs in one to three of the banks, and costs differ by bank and by direction.
 fn target(random: &mut fastrand::Rng) -> Value {
-    let constant = BANKS.iter().zip([1, 2, 2]).map(|(bank, cost)| json!({ "defs": [format!("d: {bank}")], "cost": cost }));
+    let constant =
+        BANKS.iter().zip([1, 2, 2]).map(|(bank, cost)| json!({ "defs": [format!("d: {bank}")], "cost": cost }));
     let mut ops = json!({ "const": { "pure": true, "forms": constant.collect::<Vec<_>>() } });
     for op in 0..OPS {
         let mut banks = BANKS;
@@ -23,7 +24,12 @@ fn target(random: &mut fastrand::Rng) -> Value {
     for from in BANKS {
         ops[format!("load.{from}")] = json!({ "defs": [format!("d: {from}")], "cost": 1 });
         ops[format!("store.{from}")] = json!({ "uses": [format!("a: {from}")], "cost": 1 });
-        moves.extend(BANKS.iter().filter(|&&to| to != from).map(|to| json!({ "from": from, "to": to, "cost": random.u32(2..6) })));
+        moves.extend(
+            BANKS
+                .iter()
+                .filter(|&&to| to != from)
+                .map(|to| json!({ "from": from, "to": to, "cost": random.u32(2..6) })),
+        );
     }
     json!({ "files": { "int": { "count": 32 }, "fp": { "count": 32 }, "vec": { "count": 32 } }, "moves": moves, "ops": ops })
 }
@@ -80,7 +86,8 @@ pub fn loops(seed: u64, count: usize) -> Value {
         };
         (0..length).map(line).collect::<Vec<_>>()
     };
-    let mut blocks = vec![json!({ "code": CARRIED.map(|name| format!("{name} = const")), "next": [{ "to": "before0" }] })];
+    let mut blocks =
+        vec![json!({ "code": CARRIED.map(|name| format!("{name} = const")), "next": [{ "to": "before0" }] })];
     for number in 0..count {
         let [before, head, rare, latch] = ["before", "head", "rare", "latch"].map(|name| format!("{name}{number}"));
         let mut visible = CARRIED.map(String::from).to_vec();

@@ -50,7 +50,8 @@ fn fault(instance: &Instance, solution: &Value) -> optimal_alloc::Fault {
 
 #[test]
 fn the_cases_have_their_optima() {
-    let table = include_str!("../../instances/cases/expected.tsv").lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    let table =
+        include_str!("../../instances/cases/expected.tsv").lines().map(|line| line.split('\t').collect::<Vec<_>>());
     let rows: Vec<_> = table.filter(|row| row[1] == "banks").collect();
     assert_eq!(rows.len(), 6);
     for row in rows {
@@ -71,8 +72,14 @@ fn the_optimum_agrees_with_exhaustive_search_and_no_heuristic_beats_it() {
         }
         for (engine, window) in HEURISTICS.map(|engine| (engine, 1)).into_iter().chain([(BankEngine::Greedy, 3)]) {
             let selection = select(&instance, engine, window);
-            assert!(selection.cost().is_none() || (optimum.is_some() && selection.cost() >= optimum), "{engine:?} {json}");
-            assert!(optimum.is_none() || selection.lower_bound().is_some_and(|bound| Some(bound) <= optimum), "{engine:?} {json}");
+            assert!(
+                selection.cost().is_none() || (optimum.is_some() && selection.cost() >= optimum),
+                "{engine:?} {json}"
+            );
+            assert!(
+                optimum.is_none() || selection.lower_bound().is_some_and(|bound| Some(bound) <= optimum),
+                "{engine:?} {json}"
+            );
         }
     }
 }
@@ -88,7 +95,10 @@ fn dp_is_exact_on_trees_where_the_others_are_not() {
     let mut losses = [0; 4];
     for instance in (0..60).map(|seed| read(&generate::tree(seed, 25))) {
         let optimum = cost(&instance, BankEngine::Optimal, 1);
-        losses.iter_mut().zip(HEURISTICS).for_each(|(losses, engine)| *losses += usize::from(cost(&instance, engine, 1) > optimum));
+        losses
+            .iter_mut()
+            .zip(HEURISTICS)
+            .for_each(|(losses, engine)| *losses += usize::from(cost(&instance, engine, 1) > optimum));
     }
     assert_eq!(losses.map(|losses| losses > 0), [true, true, true, false]);
 }
@@ -102,7 +112,10 @@ fn dp_loses_where_one_copy_serves_two_uses() {
 #[test]
 fn five_thousand_instructions_are_proved_where_greedy_and_dp_lose() {
     let json = generate::loops(1, 100);
-    if let Ok(path) = std::env::var("WRITE") { std::fs::write(path, json.to_string()).unwrap(); return; }
+    if let Ok(path) = std::env::var("WRITE") {
+        std::fs::write(path, json.to_string()).unwrap();
+        return;
+    }
     let instance = read(&json);
     let best = select(&instance, BankEngine::Optimal, 1);
     assert_eq!(best.status(), Status::Optimal);
@@ -133,7 +146,10 @@ fn banks_that_are_fixed_first_are_recorded_enforced_and_can_cost_more() {
     };
     let [together, after_best, after_greedy] =
         [None, Some(options(BankEngine::Optimal, 1)), Some(options(BankEngine::Greedy, 1))].map(allocate);
-    assert_eq!([&together, &after_best, &after_greedy].map(|solution| solution.cost().unwrap().to_string()), ["4", "4", "5"]);
+    assert_eq!(
+        [&together, &after_best, &after_greedy].map(|solution| solution.cost().unwrap().to_string()),
+        ["4", "4", "5"]
+    );
     assert_eq!(after_greedy.status(), Status::Optimal);
     assert_contains(after_greedy.listing(&instance).unwrap(), "banks were fixed first");
 

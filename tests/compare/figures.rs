@@ -88,3 +88,12 @@ fn banks_are_compared_with_their_own_engines_and_windows() {
     assert_ne!(bench.cells("greedy", "excess"), ["0"]);
     assert_eq!(bench.cells("greedy:3", "excess"), ["0"]);
 }
+
+#[test]
+fn every_heuristic_runs_by_default() {
+    let bench = Bench::new();
+    bench.run(0, &["compare", "in", "--out", "out"]);
+    for engine in ["auto", "greedy", "linear-scan", "colouring", "priority", "regalloc2"] {
+        assert_eq!(bench.cells(engine, "outcome,bound"), ["solved,10"], "{engine}");
+    }
+}

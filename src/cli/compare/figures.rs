@@ -84,6 +84,10 @@ impl Case {
         self.rows[engine].cost().filter(|_| !self.is_infeasible()).map(|cost| Excess::of(cost, self.bound()))
     }
 
+    pub fn over_best(&self, engine: usize) -> Option<Excess> {
+        Some(Excess::of(self.rows[engine].cost()?, self.best()?))
+    }
+
     /// Says so if a checked allocation refutes what the reference proved.
     pub fn contradiction(&self, engine: usize) -> Option<String> {
         let cost = self.rows[engine].cost()?;

@@ -46,8 +46,10 @@ fn markup(svg: String) -> Value {
 
 fn worst_cases(comparison: &Comparison, engine: usize, trials: &Trials) -> Value {
     let solved = comparison.excesses(engine);
-    let losses = solved.iter().rev().filter(|(_, excess)| excess.ratio() > 0.0).collect_vec();
-    let shown = losses.iter().take(WORST_CASES).map(|&&(case, excess)| loss(comparison, case, engine, excess, trials));
+    // Against the best allocation, not the bound: a weak bound leaves nothing better to show.
+    let losses = solved.iter().filter_map(|&(case, _)| Some((case, case.over_best(engine)?)));
+    let losses = losses.filter(|(_, excess)| !excess.is_zero()).sorted_by(|a, b| b.1.compare(a.1)).collect_vec();
+    let shown = losses.iter().take(WORST_CASES).map(|&(case, excess)| loss(comparison, case, engine, excess, trials));
     context! {
         name => comparison.contenders[engine].name.as_str(),
         solved => solved.len(),
@@ -70,12 +72,13 @@ fn loss(comparison: &Comparison, case: &Case, engine: usize, excess: Excess, tri
             listing => solution.listing(&subject.instance).ok()?,
         })
     };
-    let best = case.rows.iter().position(|row| row.cost() == case.best()).filter(|&best| best != engine);
+    let best = case.rows.iter().position(|row| row.cost() == case.best());
     let role = if case.has_known_optimum() { "optimal" } else { "best known, not proved" };
     let sides = [(engine, "")].into_iter().chain(best.map(|best| (best, role)));
     context! {
         name => case.name(),
         cost => case.rows[engine].cost().unwrap_or_default().to_string(),
+        best => case.best().unwrap_or_default().to_string(),
         bound => case.bound().to_string(),
         proved => case.has_known_optimum(),
         excess => if excess.bound == 0 { "missed 0".into() } else { percent(excess.ratio()) },

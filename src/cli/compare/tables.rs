@@ -34,7 +34,7 @@ pub fn headline(comparison: &Comparison) -> Table {
         let excesses = || solved.iter().map(|&(_, excess)| excess);
         let ratios = || excesses().map(Excess::ratio);
         let hits = excesses().filter(|excess| excess.is_zero()).count();
-        let over_best = solved.iter().filter_map(|(case, _)| Some(Excess::of(case.rows[engine].cost()?, case.best()?)));
+        let over_best = solved.iter().filter_map(|(case, _)| case.over_best(engine));
         let seconds = || comparison.rows(engine).map(|row| row.seconds);
         let cells = [
             ("solved", Some(count(|outcome| matches!(outcome, Outcome::Solved(_))).to_string())),
