@@ -23,8 +23,11 @@ fn stages(criterion: &mut Criterion) {
         group.sample_size(10);
         group.bench_function("read", |bencher| bencher.iter(|| Instance::from_json(&text)));
         group.bench_function("check", |bencher| bencher.iter(|| check(&instance, &solution)));
-        group.bench_function("greedy", |bencher| bencher.iter(|| run(Engine::Greedy)));
-        group.bench_function("auto", |bencher| bencher.iter(|| run(Engine::Auto)));
+        for engine in
+            [Engine::Greedy, Engine::LinearScan, Engine::Colouring, Engine::Priority, Engine::Regalloc2, Engine::Auto]
+        {
+            group.bench_function(format!("{engine:?}"), |bencher| bencher.iter(|| run(engine)));
+        }
         group.finish();
     }
 }

@@ -19,7 +19,7 @@ use crate::target::Location;
 const LARGEST_PRICE: u64 = 1 << 10;
 
 /// The most units that a gap's cost is counted up to in one variable.
-const LARGEST_TOTAL: u128 = 128;
+const LARGEST_TOTAL: u128 = 48;
 
 /// In any gap, it costs at least `price` to reach `goal` while `values` start nowhere but in `start`, and no
 /// register of `unsaved` is written.
