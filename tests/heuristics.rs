@@ -1,7 +1,6 @@
 //! The baselines: they allocate whatever is classical, and name what is not.
 
 mod common;
-#[allow(dead_code, unused_imports)]
 mod oracle;
 
 use std::path::Path;

@@ -10,7 +10,6 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Recipe;
-use super::recipe::Pair;
 use crate::target::{FileId, Location, Move, MoveId, Place, Shape, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,13 +46,6 @@ pub fn representatives(target: &Target, shape: &Shape) -> impl Iterator<Item = L
     shape.locations().take(if target.is_unlimited(shape.file) { 1 } else { usize::MAX })
 }
 
-/// A move that relates its source to its destination tells all their locations apart, if they are this few.
-const MOST_RELATED_LOCATIONS: u64 = 8;
-
-fn relations_of_ends(recipe: &Recipe) -> impl Iterator<Item = &Pair> {
-    recipe.pairs_of(Move::SRC).filter(|pair| pair.seen_from(Move::SRC).0 == Move::DST)
-}
-
 impl Zones {
     /// Covers every location of `operand_places` and of the moves.
     pub fn new<'a>(
@@ -66,9 +58,6 @@ impl Zones {
         let ends = usable.iter().flat_map(|(_, recipe)| [recipe.place(Move::SRC), recipe.place(Move::DST)]);
         let dividing =
             ends.chain(target.types.values().map(|ty| &ty.place)).chain(rematerialising_places).unique().collect_vec();
-        let related = usable.iter().filter(|(_, recipe)| relations_of_ends(recipe).next().is_some());
-        let related = related.flat_map(|(_, recipe)| [recipe.place(Move::SRC), recipe.place(Move::DST)]);
-        let singled_out = related.filter(|place| place.len() <= MOST_RELATED_LOCATIONS).collect_vec();
         let mut kinds = BTreeMap::<_, Vec<&Shape>>::new();
         for shape in operand_places.chain(dividing.iter().copied()).flat_map(Place::shapes).unique() {
             kinds.entry((shape.file, shape.width)).or_default().push(shape);
@@ -87,8 +76,7 @@ impl Zones {
             let mut by_start = vec![None; target.files[file].count.unwrap_or(1) as usize];
             let mut by_signature = FxHashMap::default();
             for location in shapes.into_iter().map(|shape| representatives(target, shape)).kmerge().dedup() {
-                let own = singled_out.iter().any(|place| place.contains(location)).then_some(location);
-                let signature = (own, dividing.iter().map(|place| place.contains(location)).collect_vec());
+                let signature = dividing.iter().map(|place| place.contains(location)).collect_vec();
                 let new = || zones.all.push(ZoneData { file, width, is_unlimited, locations: Vec::new() });
                 let zone = *by_signature.entry(signature).or_insert_with(new);
                 zones.all[zone].locations.push(location);
@@ -100,11 +88,7 @@ impl Zones {
         for (mv, recipe) in usable {
             let [sources, destinations] = [Move::SRC, Move::DST].map(|operand| zones.touching(recipe.place(operand)));
             for (&from, &to) in sources.iter().cartesian_product(&destinations) {
-                let ends = [&zones.all[to], &zones.all[from]];
-                let is_ruled_out = ends.iter().all(|zone| !zone.is_unlimited && zone.locations.len() == 1)
-                    && relations_of_ends(recipe)
-                        .any(|pair| !pair.test.holds(ends[pair.a].locations[0], ends[pair.b].locations[0]));
-                if !is_ruled_out && (!target.moves[mv].is_swap || ends[0].width == ends[1].width) {
+                if !target.moves[mv].is_swap || zones.all[from].width == zones.all[to].width {
                     zones.leaving[from].push(Way { from, to, mv });
                     zones.entering[to].push(Way { from, to, mv });
                 }
