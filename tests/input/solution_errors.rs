@@ -51,7 +51,7 @@ fn header() {
         [r#""status""#, r#""«state»""#, "unknown key `state`", "did you mean `status`?"],
         ["feasible", "«optimum»", "unknown status", "did you mean `optimal`?"],
         [r#""status": "feasible""#, r#""cost": «-1»"#, "not negative", "write it like"],
-        [r#""allocation""#, r#"«"bank"»"#, "unknown problem", "did you mean `banks`?"],
+        [r#""allocation""#, r#""«bank»""#, "unknown problem", "did you mean `banks`?"],
         [r#""cost""#, r#""«size»""#, "unknown objective `size`", "`cost`"],
         ["reserve", "«max_spills»", "unknown key `max_spills`", "`reserve`"],
         ["r6", "«r66»", "unknown register or class `r66`", "did you mean `r6`?"],
