@@ -108,7 +108,12 @@ fn run<'a>(task: &'a Task, standing: &mut Standing<'a>, options: &Options, budge
     greedy::run(task, standing, budget)?;
     let mut search = Search { task, standing, budget, sat_solver: options.sat_solver, seed: options.seed };
     match options.engine {
-        Engine::Auto => exact::auto(&mut search),
+        Engine::Auto => {
+            // On classical machines this often starts lower. Elsewhere it only declines.
+            let started = heuristic::run(Engine::Priority, task, search.standing, budget);
+            search.standing.known.unsupported = None;
+            started.and_then(|()| exact::auto(&mut search))
+        }
         Engine::Ilp => exact::complete(&mut search, Optimiser::Ilp),
         Engine::Sat => exact::complete(&mut search, Optimiser::Sat(options.sat_solver)),
         _ => Ok(()),

@@ -17,8 +17,8 @@ use crate::budget::{Budget, Stopped};
 
 /// At most one of so many literals is written pair by pair.
 const PAIRWISE: usize = 6;
-/// What a solver needs for one literal and the clauses around it, roughly.
-const BYTES_PER_LITERAL: usize = 500;
+/// What a solver needs for one literal, the clauses around it and those that it learns, roughly.
+const BYTES_PER_LITERAL: usize = 2000;
 
 pub struct Clauses {
     backend: Backend,
@@ -90,6 +90,7 @@ impl Clauses {
 
     pub(super) fn solve(&mut self, assumptions: &[Lit]) -> Result<Answer, Stopped> {
         self.budget.spend(1)?;
+        self.check_size()?;
         self.backend.solve(assumptions, self.numbers.n_used())
     }
 
