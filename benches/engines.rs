@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use optimal_alloc::{Budget, Engine, Instance, Options, check, solve};
+use optimal_alloc::{Budget, Engine, ExportOptions, Instance, Options, check, export, solve};
 
 const FUNCTIONS: [&str; 3] = ["small/XXH3_64bits_reset_withSecretandSeed", "medium/XXH3_64bits", "large/XXH3_128bits"];
 
@@ -23,6 +23,9 @@ fn stages(criterion: &mut Criterion) {
         group.sample_size(10);
         group.bench_function("read", |bencher| bencher.iter(|| Instance::from_json(&text)));
         group.bench_function("check", |bencher| bencher.iter(|| check(&instance, &solution)));
+        group.bench_function("encode", |bencher| {
+            bencher.iter(|| export(&instance, &ExportOptions::default(), &Budget::default()))
+        });
         for engine in
             [Engine::Greedy, Engine::LinearScan, Engine::Colouring, Engine::Priority, Engine::Regalloc2, Engine::Auto]
         {

@@ -1,8 +1,10 @@
 //! What a search may spend. This is the only place that reads the clock.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use crate::stats::Stats;
 
 /// A deadline, a cancellation flag, an allowance of counted work and one of memory.
 ///
@@ -19,6 +21,7 @@ pub struct Budget {
 struct Shared {
     cancelled: AtomicBool,
     work: AtomicU64,
+    stats: Mutex<Stats>,
 }
 
 /// The search ended before it had an answer.
@@ -65,6 +68,29 @@ impl Budget {
         self.shared.cancelled.load(Ordering::Relaxed)
             || self.work_done() >= self.work_limit
             || self.time_left().is_some_and(|left| left.is_zero())
+    }
+
+    /// What has been done on this budget so far.
+    pub fn stats(&self) -> Stats {
+        Stats { work: self.work_done(), ..self.ledger().clone() }
+    }
+
+    /// Books the time of a step, which must have no other timed step inside it.
+    pub(crate) fn timed<T>(&self, name: &'static str, step: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = step();
+        self.ledger().add(name, 1, Some(start.elapsed()));
+        result
+    }
+
+    pub(crate) fn count(&self, name: &'static str, count: usize) {
+        if count > 0 {
+            self.ledger().add(name, count as u64, None);
+        }
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Stats> {
+        self.shared.stats.lock().expect("booking cannot panic")
     }
 
     pub(crate) fn spend(&self, work: u64) -> Result<(), Stopped> {

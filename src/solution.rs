@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use crate::allocation::Allocation;
 use crate::cost::Cost;
+use crate::format::{Diagnostic, read_register_list};
+use crate::instance::Instance;
 use crate::program::Inst;
 use crate::target::{Location, RegisterSet, Target};
 
@@ -75,6 +77,14 @@ pub(crate) struct Problem {
     pub reserved: RegisterSet,
     /// For these instructions and their rematerialisations, the banks that each def and use must be in.
     pub banks: BTreeMap<Inst, Vec<Vec<Location>>>,
+}
+
+impl Problem {
+    /// Allocation, without the registers in a user's list.
+    pub fn reserving(instance: &Instance, list: Option<&str>) -> Result<Self, Diagnostic> {
+        let reserved = list.map(|list| read_register_list(instance, list, "--reserve")).transpose()?;
+        Ok(Self { reserved: reserved.unwrap_or_default(), ..Self::default() })
+    }
 }
 
 /// An allocation of one instance, if there is one, with its status, cost and lower bound.

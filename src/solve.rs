@@ -5,7 +5,7 @@ use crate::banks::{self, BankOptions};
 use crate::budget::{Budget, Stopped};
 use crate::engine::{Standing, Task};
 use crate::exact::{self, Search};
-use crate::format::{Diagnostic, read_register_list};
+use crate::format::Diagnostic;
 use crate::instance::Instance;
 use crate::solution::{Problem, Solution, Status};
 use crate::solver::{Optimiser, SatSolver};
@@ -80,8 +80,7 @@ pub fn solve_observed(
     budget: &Budget,
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
-    let reserved = options.reserve.as_deref().map(|list| read_register_list(instance, list, "--reserve"));
-    let mut problem = Problem { reserved: reserved.transpose()?.unwrap_or_default(), ..Problem::default() };
+    let mut problem = Problem::reserving(instance, options.reserve.as_deref())?;
     let engine = options.engine.name();
     if let Some(bank_options) = &options.banks_first {
         answer(instance, &problem, engine, budget, &mut observer, |_, _| Ok(()))?;

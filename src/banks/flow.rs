@@ -121,26 +121,6 @@ impl Flow {
         is_anchored
     }
 
-    /// For each station, whether every selection has its value somewhere.
-    pub fn certain(&self, machine: &Machine) -> Vec<bool> {
-        let (task, program) = (machine.task, machine.task.program);
-        let mut sources = vec![Vec::new(); self.nodes.len()];
-        self.arcs.iter().for_each(|arc| sources[self.stations[arc.to]].push(self.stations[arc.from]));
-        let effects = machine.order.iter().filter(|&&inst| !task.is_pure(inst)).map(|&inst| &program.insts[inst]);
-        let reads = effects.flat_map(|data| {
-            data.used_values().filter_map(|value| self.find(value, Node::End(Site::Block(data.block))))
-        });
-        let is_effect = |value: Value| matches!(program.values[value].origin, Origin::Def(inst) if !task.is_pure(inst));
-        let mut pending = reads.chain(self.nodes.iter().positions(|&(value, _)| is_effect(value))).collect_vec();
-        let mut is_certain = vec![false; self.nodes.len()];
-        while let Some(node) = pending.pop() {
-            if !std::mem::replace(&mut is_certain[node], true) && task.pure_origin(self.nodes[node].0).is_none() {
-                pending.extend(&sources[node]);
-            }
-        }
-        is_certain
-    }
-
     /// The node whose state this one has.
     pub fn station(&self, node: usize) -> usize {
         self.stations[node]

@@ -2,6 +2,7 @@
 
 mod bottom_up;
 mod flow;
+mod holdings;
 mod machine;
 mod model;
 mod schedule;
@@ -21,13 +22,10 @@ use crate::format::Diagnostic;
 use crate::instance::Instance;
 use crate::program::Inst;
 use crate::solution::{Kind, Problem, Solution};
-use crate::solver::{Optimiser, Query};
+use crate::solver::{Basis, Optimiser, Query};
 use crate::target::{Location, RegisterSet};
 use machine::{Machine, Mapping};
 use model::Model;
-
-/// A larger repair is rounded from its LP, without branching on the whole.
-const MOST_ROWS_OF_EXACT_REPAIR: usize = 5000;
 
 /// How to select banks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -114,13 +112,12 @@ pub(crate) fn select(
             BankEngine::Dp => Some(bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine)))),
             BankEngine::Greedy | BankEngine::Optimal => None,
         };
-        let mut model = Model::new(&machine, mappings.as_ref().unwrap_or(&Mappings::new()), budget)?;
-        let is_whole = mappings.is_none();
-        minimise(&mut model, is_whole, u128::MAX, standing, budget)?;
-        if is_whole || model.formula.row_count() <= MOST_ROWS_OF_EXACT_REPAIR {
-            minimise(&mut model, is_whole, 0, standing, budget)?;
-        }
-        Ok(())
+        let build = || Model::new(&machine, mappings.as_ref().unwrap_or(&Mappings::new()), budget);
+        let (mut model, mut basis) = (budget.timed("encoding", build)?, Basis::default());
+        // A rounded LP gives an answer to fall back on before any branching.
+        [u128::MAX, 0]
+            .into_iter()
+            .try_for_each(|enough| minimise(&mut model, mappings.is_none(), enough, &mut basis, standing, budget))
     })
 }
 
@@ -130,6 +127,7 @@ fn minimise(
     model: &mut Model,
     is_whole: bool,
     enough: u128,
+    basis: &mut Basis,
     standing: &mut Standing,
     budget: &Budget,
 ) -> Result<(), Stopped> {
@@ -141,7 +139,7 @@ fn minimise(
             }
         };
         let ceiling = best.map_or(u128::MAX, |cost| cost.thousandths().into());
-        let mut query = Query { budget, seed: 0, ceiling, enough, on_bound: &mut on_bound };
+        let mut query = Query { budget, seed: 0, ceiling, enough, on_bound: &mut on_bound, basis: Some(basis) };
         let Some(assignment) = Optimiser::Ilp.minimise(&model.formula, &mut query)? else {
             match best {
                 _ if !is_whole => {}

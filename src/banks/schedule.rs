@@ -22,7 +22,7 @@ pub fn schedule(model: &Model, assignment: &Assignment) -> Result<Allocation, Ve
     let mut knots = Vec::new();
     for (block, data) in &program.blocks {
         let copies = machine.liveness.live_in(block).iter().copied().cartesian_product(0..machine.banks.len());
-        let held = copies.filter(|&(value, bank)| assignment.holds(&model.holds(value, Node::Start(block), bank)));
+        let held = copies.filter(|&(value, bank)| assignment.holds(&model.holds(value, Node::Start(block), &[bank])));
         let mut scheduler = Scheduler::new(model, assignment, held.collect());
         selection.entries[block] =
             scheduler.held.iter().map(|&(value, bank)| (machine.banks[bank], value)).sorted().collect();

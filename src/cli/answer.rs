@@ -6,7 +6,7 @@ use std::time::Duration;
 use optimal_alloc::{Budget, Diagnostic, Fault, Instance, Solution, Status};
 
 use super::output::{check_writable, store};
-use super::{Exit, Refusal, is_standard_stream, print, read_instance, seconds, watch};
+use super::{Exit, Refusal, complain, is_standard_stream, print, read_instance, seconds, watch};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Also write the solution to this file, as JSON; `-` is the same as `--json`
     #[arg(short, long, value_name = "SOLUTION")]
     output: Option<PathBuf>,
+    /// Show where the time went, on standard error
+    #[arg(long)]
+    stats: bool,
 }
 
 /// A search, which shows its observer each solution on the way.
@@ -41,7 +44,10 @@ pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) 
     let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
     let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
     file.into_iter().chain(chart).try_for_each(|path| check_writable(path, &arguments.instance))?;
-    let solution = watch::run(instance.clone(), budget, search)?;
+    let solution = watch::run(instance.clone(), budget.clone(), search)?;
+    if arguments.stats {
+        complain(budget.stats());
+    }
 
     let rejected =
         |fault: Fault| Refusal::new(format!("the checker rejected the result: {fault}"), "please report this");

@@ -5,6 +5,7 @@ mod banks;
 mod capacity;
 mod check;
 mod compare;
+mod export;
 mod output;
 mod solve;
 mod targets;
@@ -33,6 +34,8 @@ enum Command {
     Capacity(capacity::Arguments),
     /// Measure how far heuristics are from the optimum, on many instances
     Compare(compare::Arguments),
+    /// Write the per-register model, for other solvers
+    Export(export::Arguments),
     /// List the built-in targets, or print one
     Targets(targets::Arguments),
 }
@@ -71,6 +74,7 @@ pub fn run() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Capacity(arguments) => capacity::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
         Command::Targets(arguments) => targets::run(&arguments),
     };
     let exit = result.unwrap_or_else(|Refusal(message)| {

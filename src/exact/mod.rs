@@ -5,6 +5,7 @@ mod complete;
 mod features;
 mod layout;
 mod model;
+mod naming;
 mod pooled;
 mod realise;
 mod stations;
@@ -13,8 +14,9 @@ mod webs;
 use crate::budget::{Budget, Stopped};
 use crate::cost::Cost;
 use crate::engine::{Standing, Task};
-use crate::solver::{Assignment, Formula, Optimiser, Query, SatSolver};
+use crate::solver::{Assignment, Basis, Formula, Optimiser, Query, SatSolver};
 use layout::Layout;
+pub use naming::export;
 
 /// One run of an exact engine.
 pub struct Search<'a, 't> {
@@ -54,13 +56,14 @@ impl Search<'_, '_> {
         relaxation: &Formula,
         optimiser: Optimiser,
         enough: u128,
+        basis: Option<&mut Basis>,
     ) -> Result<Option<Assignment>, Stopped> {
         let (budget, seed, ceiling) = (self.budget, self.seed, self.ceiling());
         let mut on_bound = |weight: u128| {
             self.standing.raise_bound(Cost::from_thousandths(u64::try_from(weight.div_ceil(2)).unwrap_or(u64::MAX)));
         };
-        let found =
-            optimiser.minimise(relaxation, &mut Query { budget, seed, ceiling, enough, on_bound: &mut on_bound })?;
+        let found = optimiser
+            .minimise(relaxation, &mut Query { budget, seed, ceiling, enough, on_bound: &mut on_bound, basis })?;
         match (&found, self.standing.known.cost()) {
             (Some(_), _) => {}
             (None, Some(cost)) => self.standing.raise_bound(cost),
@@ -72,7 +75,7 @@ impl Search<'_, '_> {
     /// Minimises a formula that leaves allocations out, and so proves nothing.
     fn improve(&mut self, restriction: &Formula, optimiser: Optimiser) -> Result<Option<Assignment>, Stopped> {
         let (budget, seed, ceiling, enough) = (self.budget, self.seed, self.ceiling(), self.floor());
-        optimiser.minimise(restriction, &mut Query { budget, seed, ceiling, enough, on_bound: &mut |_| {} })
+        optimiser.minimise(restriction, &mut Query { ceiling, enough, ..Query::new(budget, seed) })
     }
 
     /// An assignment that weighs no more than this cannot raise the bound.

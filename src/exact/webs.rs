@@ -55,7 +55,7 @@ impl Webs {
         for (value, data) in &program.values {
             let mut pending = match data.origin {
                 Origin::Def(inst) => {
-                    let operand = program.insts[inst].defs.iter().take_while(|&&def| def != value).count();
+                    let operand = program.def_position(value);
                     task.forms(inst).flat_map(|(form, _)| task.operand_zones(inst, form, operand)).collect()
                 }
                 Origin::Param(..) if is_grounded[value] => Vec::new(),

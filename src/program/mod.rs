@@ -90,6 +90,14 @@ impl Program {
         Block::from_u32(0)
     }
 
+    /// Which operand of its instruction a def is, or which parameter of its block.
+    pub fn def_position(&self, value: Value) -> usize {
+        match self.values[value].origin {
+            Origin::Def(inst) => self.insts[inst].defs.iter().take_while(|&&def| def != value).count(),
+            Origin::Param(_, position) => position,
+        }
+    }
+
     pub fn defining_block(&self, value: Value) -> Block {
         match self.values[value].origin {
             Origin::Def(inst) => self.insts[inst].block,

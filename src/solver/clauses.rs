@@ -31,8 +31,31 @@ pub struct Clauses {
 
 impl Clauses {
     pub fn new(solver: SatSolver, budget: &Budget, seed: u64) -> Self {
+        Self::with(Backend::new(solver, budget, seed), budget)
+    }
+
+    /// A formula's clauses, to be read through [`Self::list`].
+    pub(super) fn listed(formula: &Formula, budget: &Budget) -> Result<Self, Stopped> {
+        // No solver learns clauses here.
+        let budget = budget.clone().with_memory_limit(budget.memory_limit().saturating_mul(8));
+        let mut clauses = Self::with(Backend::List(Vec::new()), &budget);
+        clauses.read(formula).map(|()| clauses)
+    }
+
+    pub(super) fn list(&self) -> &[Vec<Lit>] {
+        if let Backend::List(list) = &self.backend { list } else { &[] }
+    }
+
+    /// A new literal that always holds.
+    pub(super) fn truth(&mut self) -> Lit {
+        let truth = self.numbers.new_lit();
+        self.add(&[truth]);
+        truth
+    }
+
+    fn with(backend: Backend, budget: &Budget) -> Self {
         Self {
-            backend: Backend::new(solver, budget, seed),
+            backend,
             budget: budget.clone(),
             numbers: BasicVarManager::default(),
             literals: SecondaryMap::new(),
@@ -153,9 +176,7 @@ impl Clauses {
 
     /// A decision diagram: a node says that the terms from here on must fit in so much room.
     fn diagram(&mut self, terms: &[(i64, Lit)], mut remaining: i64, limit: i64) -> Result<(), Stopped> {
-        let root = self.numbers.new_lit();
-        self.add(&[root]);
-        let mut level = BTreeMap::from([(limit, root)]);
+        let mut level = BTreeMap::from([(limit, self.truth())]);
         for &(weight, literal) in terms {
             remaining -= weight;
             let mut next = BTreeMap::new();

@@ -1,9 +1,12 @@
 //! Linear rows over bounded natural numbers, with a weight on each variable.
 
+use std::hash::{BuildHasher, Hash};
 use std::ops::{Add, AddAssign, Index, Mul, Sub};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use itertools::Itertools;
 use num_integer::Integer;
+use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,6 +14,8 @@ pub struct Var(u32);
 entity_impl!(Var);
 
 pub type Term = (Var, i32);
+/// Tells which variables and rows of two similar formulas correspond. A wrong match only costs time.
+pub type Label = u64;
 
 /// A linear expression.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +31,13 @@ impl Sum {
 
     pub fn is_one(&self) -> bool {
         self.terms.is_empty() && self.constant == 1
+    }
+
+    pub fn as_var(&self) -> Option<Var> {
+        match self.terms[..] {
+            [(var, 1)] if self.constant == 0 => Some(var),
+            _ => None,
+        }
     }
 
     pub fn of<T: Into<Self>>(parts: impl IntoIterator<Item = T>) -> Self {
@@ -96,6 +108,7 @@ impl Mul<i32> for Sum {
 pub struct Variable {
     pub most: u32,
     pub weight: u128,
+    pub label: Label,
 }
 
 /// `Σ terms ≤ limit`, with no variable twice.
@@ -103,26 +116,80 @@ pub struct Variable {
 pub struct Row<'a> {
     pub terms: &'a [Term],
     pub limit: i64,
+    pub is_lazy: bool,
+    pub label: Label,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct StoredRow {
+    /// Where its terms end.
+    end: usize,
+    limit: i64,
+    is_lazy: bool,
+    label: Label,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Formula {
     variables: PrimaryMap<Var, Variable>,
     terms: Vec<Term>,
-    /// Where each row's terms end, and its limit.
-    rows: Vec<(usize, i64)>,
+    rows: Vec<StoredRow>,
+    /// Those of the next variable and the next row.
+    labels: [Label; 2],
     fixed_weight: u128,
     is_contradictory: bool,
 }
 
 impl Formula {
+    /// Labels the variables and rows that follow by this, and by their order.
+    pub fn topic(&mut self, topic: impl Hash) {
+        self.labels = [FxBuildHasher.hash_one(topic).wrapping_mul(0x9e37_79b9_7f4a_7c15); 2];
+    }
+
+    fn label(&mut self, kind: usize) -> Label {
+        self.labels[kind] = self.labels[kind].wrapping_add(1);
+        self.labels[kind]
+    }
+
+    pub(super) fn push_variable(&mut self, variable: Variable) -> Var {
+        self.variables.push(variable)
+    }
+
+    pub(super) fn push_row(&mut self, Row { terms, limit, is_lazy, label }: Row) {
+        self.terms.extend(terms);
+        self.rows.push(StoredRow { end: self.terms.len(), limit, is_lazy, label });
+    }
+
+    /// The least that some terms can sum to.
+    pub(super) fn least(&self, terms: &[Term]) -> i64 {
+        terms.iter().map(|&(var, factor)| i64::from(factor.min(0)) * i64::from(self.variables[var].most)).sum()
+    }
+
     pub fn flag(&mut self) -> Var {
         self.count(1)
     }
 
     /// A new variable from 0 to `most`.
     pub fn count(&mut self, most: u32) -> Var {
-        self.variables.push(Variable { most, weight: 0 })
+        let label = self.label(0);
+        self.push_variable(Variable { most, weight: 0, label })
+    }
+
+    /// Exactly one of some alternatives, each at a weight. The lightest is what the others leave.
+    pub fn one_of(&mut self, weights: &[u128]) -> Vec<Sum> {
+        let Some(lightest) = weights.iter().position_min() else {
+            self.at_most(1, 0);
+            return Vec::new();
+        };
+        let mut taken = vec![Sum::default(); weights.len()];
+        for index in (0..weights.len()).filter(|&index| index != lightest) {
+            taken[index] = self.flag().into();
+            self.charge(&taken[index], weights[index] - weights[lightest]);
+        }
+        self.charge(1, weights[lightest]);
+        taken[lightest] = Sum::from(1) - Sum::of(&taken);
+        self.at_most(0, &taken[lightest]);
+        taken
     }
 
     /// Adds `weight × sum` to the objective. No coefficient of the sum may be negative.
@@ -151,12 +218,20 @@ impl Formula {
             next.0 == kept.0
         });
         terms.retain(|term| term.1 != 0);
-        let reach = |&(var, factor): &Term| i64::from(factor) * i64::from(self.variables[var].most);
-        if terms.iter().map(|term| reach(term).max(0)).sum::<i64>() > -constant {
-            self.is_contradictory |= terms.iter().map(|term| reach(term).min(0)).sum::<i64>() > -constant;
-            self.terms.extend(terms);
-            self.rows.push((self.terms.len(), -constant));
+        let reach = |&(var, factor): &Term| i64::from(factor.max(0)) * i64::from(self.variables[var].most);
+        let can_fail = terms.iter().map(reach).sum::<i64>() > -constant;
+        let label = self.label(1);
+        if can_fail {
+            self.is_contradictory |= self.least(&terms) > -constant;
+            self.push_row(Row { terms: &terms, limit: -constant, is_lazy: false, label });
         }
+    }
+
+    /// [`Self::at_most`], for a row that seldom binds. An LP gets it only once it is broken.
+    pub fn lazily_at_most(&mut self, lesser: impl Into<Sum>, greater: impl Into<Sum>) {
+        let index = self.rows.len();
+        self.at_most(lesser, greater);
+        self.rows[index..].iter_mut().for_each(|row| row.is_lazy = true);
     }
 
     pub fn equal(&mut self, a: impl Into<Sum>, b: impl Into<Sum>) {
@@ -179,8 +254,9 @@ impl Formula {
     }
 
     pub fn row(&self, index: usize) -> Row<'_> {
-        let start = index.checked_sub(1).map_or(0, |previous| self.rows[previous].0);
-        Row { terms: &self.terms[start..self.rows[index].0], limit: self.rows[index].1 }
+        let start = index.checked_sub(1).map_or(0, |previous| self.rows[previous].end);
+        let StoredRow { end, limit, is_lazy, label } = self.rows[index];
+        Row { terms: &self.terms[start..end], limit, is_lazy, label }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
@@ -199,7 +275,13 @@ impl Formula {
 
     /// The step between any two weights.
     pub fn weight_unit(&self) -> u128 {
-        self.variables.values().fold(0, |unit, variable| variable.weight.gcd(&unit)).max(1)
+        self.variables
+            .values()
+            .filter(|variable| variable.weight > 0)
+            .map(|variable| variable.weight)
+            .dedup()
+            .fold(0, |unit, weight| weight.gcd(&unit))
+            .max(1)
     }
 
     pub fn weigh(&self, assignment: &Assignment) -> u128 {
@@ -218,6 +300,10 @@ impl Formula {
 pub struct Assignment(pub SecondaryMap<Var, u32>);
 
 impl Assignment {
+    pub(super) fn nearest(point: &[f64]) -> Self {
+        (0..).map(Var).zip(point.iter().map(|value| value.round() as u32)).collect()
+    }
+
     pub fn value(&self, sum: &Sum) -> i64 {
         self.total(&sum.terms) + sum.constant
     }
@@ -226,7 +312,7 @@ impl Assignment {
         self.value(sum) > 0
     }
 
-    fn total(&self, terms: &[Term]) -> i64 {
+    pub(super) fn total(&self, terms: &[Term]) -> i64 {
         terms.iter().map(|&(var, factor)| i64::from(factor) * i64::from(self[var])).sum()
     }
 }

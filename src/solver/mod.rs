@@ -1,17 +1,24 @@
 //! One kind of formula, and thin adapters that minimise it with HiGHS, CaDiCaL or varisat.
 
+mod branching;
 mod certificate;
 mod clauses;
+mod dialects;
 mod formula;
+mod highs;
 mod ilp;
+mod locality;
 mod maxsat;
+mod presolve;
 mod sat;
 #[cfg(test)]
 mod tests;
 mod trim;
 
+pub use self::highs::Basis;
 use crate::budget::{Budget, Stopped};
 pub use clauses::Clauses;
+pub use dialects::{Document, ModelFormat};
 pub use formula::{Assignment, Formula, Sum, Var};
 pub use sat::SatSolver;
 
@@ -32,6 +39,16 @@ pub struct Query<'a> {
     pub enough: u128,
     /// Told each time it is proved that no assignment weighs less than some weight.
     pub on_bound: &'a mut dyn FnMut(u128),
+    /// Where the LP starts, and where it is left.
+    pub basis: Option<&'a mut Basis>,
+}
+
+impl<'a> Query<'a> {
+    /// For a lightest assignment.
+    pub fn new(budget: &'a Budget, seed: u64) -> Self {
+        // A closure that captures nothing takes no memory, so nothing leaks.
+        Self { budget, seed, ceiling: u128::MAX, enough: 0, on_bound: Box::leak(Box::new(|_| {})), basis: None }
+    }
 }
 
 impl Optimiser {
@@ -41,11 +58,8 @@ impl Optimiser {
             return Ok(None);
         }
         let lightest = match self {
-            Self::Ilp => match ilp::minimise(formula, query)? {
-                ilp::Verdict::Proved(lightest) => lightest,
-                ilp::Verdict::Imprecise => maxsat::minimise(formula, SatSolver::default(), query)?,
-            },
-            Self::Sat(solver) => maxsat::minimise(formula, solver, query)?,
+            Self::Ilp => ilp::minimise(formula, query)?,
+            Self::Sat(solver) => query.budget.timed("MaxSAT", || maxsat::minimise(formula, solver, query))?,
         };
         let weight = lightest.as_ref().map(|assignment| formula.weigh(assignment));
         weight.filter(|&weight| weight > query.enough).into_iter().for_each(&mut *query.on_bound);

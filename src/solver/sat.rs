@@ -30,6 +30,8 @@ pub enum Answer {
 pub enum Backend {
     Cadical(CaDiCaL<'static, 'static>),
     Varisat(Box<varisat::Solver<'static>>),
+    /// Only keeps the clauses, for a file.
+    List(Vec<Vec<Lit>>),
 }
 
 impl Backend {
@@ -61,6 +63,7 @@ impl Backend {
         match self {
             Self::Cadical(cadical) => cadical.add_clause_ref(clause).expect("there is memory for a clause"),
             Self::Varisat(varisat) => varisat.add_clause(&to_varisat(clause)),
+            Self::List(list) => list.push(clause.to_vec()),
         }
     }
 
@@ -79,6 +82,7 @@ impl Backend {
                 }
                 SolverResult::Interrupted => Err(Stopped),
             },
+            Self::List(_) => Err(Stopped),
             Self::Varisat(varisat) => {
                 varisat.assume(&to_varisat(assumptions));
                 if varisat.solve().map_err(|_| Stopped)? {

@@ -36,6 +36,7 @@ fn lightest_by_enumeration(formula: &Formula) -> Option<u128> {
 #[test]
 fn every_optimiser_agrees_with_enumeration() {
     let mut random = fastrand::Rng::with_seed(1);
+    let budget = Budget::default();
     for _ in 0..1500 {
         let formula = random_formula(&mut random);
         let lightest = lightest_by_enumeration(&formula);
@@ -43,7 +44,7 @@ fn every_optimiser_agrees_with_enumeration() {
         for optimiser in [Optimiser::Ilp, Optimiser::Sat(SatSolver::Cadical), Optimiser::Sat(SatSolver::Varisat)] {
             let mut on_bound =
                 |bound| assert!(lightest.is_none_or(|weight| bound <= weight), "{optimiser:?} {formula:?}");
-            let mut query = Query { budget: &Budget::default(), seed: 0, ceiling, enough: 0, on_bound: &mut on_bound };
+            let mut query = Query { ceiling, on_bound: &mut on_bound, ..Query::new(&budget, 0) };
             let found = optimiser.minimise(&formula, &mut query).unwrap();
             assert!(found.as_ref().is_none_or(|assignment| formula.accepts(assignment)), "{optimiser:?} {formula:?}");
             let weight = found.map(|assignment| formula.weigh(&assignment));
@@ -64,7 +65,7 @@ fn a_spent_budget_stops_every_optimiser() {
     }
     for optimiser in [Optimiser::Ilp, Optimiser::Sat(SatSolver::Cadical), Optimiser::Sat(SatSolver::Varisat)] {
         let budget = Budget::default().with_work_limit(300);
-        let mut query = Query { budget: &budget, seed: 0, ceiling: u128::MAX, enough: 0, on_bound: &mut |_| {} };
+        let mut query = Query::new(&budget, 0);
         assert!(optimiser.minimise(&formula, &mut query).is_err(), "{optimiser:?}");
     }
 }

@@ -73,7 +73,7 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
         } else {
             search.floor()
         };
-        let Some(assignment) = search.bound(&model.formula, optimiser, enough)? else { break };
+        let Some(assignment) = search.bound(&model.formula, optimiser, enough, None)? else { break };
         let were_slots_named = refinement.detail.names_slots;
         if refinement.learn(search, &model, &assignment)? && were_slots_named {
             // Unnamed slots may only be a tie with a real allocation, so look for one without them.

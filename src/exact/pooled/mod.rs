@@ -40,7 +40,9 @@ pub fn run(search: &mut Search, layout: &Layout) -> Result<(), Stopped> {
         let frame = Frame { task, layout, webs: &webs, cells: &cells, stations: &stations };
         let mut model = Model::new(frame, &Detail::default(), search.budget)?;
         cuts.iter().for_each(|cut| cut.apply(&mut model));
-        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp, search.floor())? else { return Ok(()) };
+        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp, search.floor(), None)? else {
+            return Ok(());
+        };
         let plan = Plan::new(&model, &assignment);
 
         let is_news = |cut: &Cut| !cuts.contains(cut) && cut.objects_to(&model, &assignment);

@@ -1,0 +1,31 @@
+//! The per-register model, for other solvers.
+
+use crate::budget::Budget;
+use crate::engine::Task;
+use crate::exact;
+use crate::format::Diagnostic;
+use crate::instance::Instance;
+use crate::solution::Problem;
+use crate::solver::ModelFormat;
+
+/// What to export. Start from `ExportOptions::default()` and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// The file format.
+    pub format: ModelFormat,
+    /// Registers to take away, such as `x9..x17,x24`.
+    pub reserve: Option<String>,
+}
+
+/// Writes a model with a variable for each value, register and point. Its optimum is a lower bound on the cost.
+///
+/// It is an error if `options` names an unknown register, or if the model does not fit the budget.
+pub fn export(instance: &Instance, options: &ExportOptions, budget: &Budget) -> Result<String, Diagnostic> {
+    let (target, program) = instance.under(&Problem::reserving(instance, options.reserve.as_deref())?);
+    exact::export(&Task::new(&target, &program), options.format, budget).map_err(|_| {
+        let limit = if budget.is_spent() { "time" } else { "memory" };
+        let hint = "it grows with values × registers × instructions; take registers away with `--reserve`";
+        Diagnostic::general(format!("the per-register model is too large for the {limit} limit"), hint)
+    })
+}

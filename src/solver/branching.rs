@@ -1,0 +1,67 @@
+//! HiGHS's branch and bound, believed only where floating point is safe. MaxSAT decides the rest.
+
+use super::highs::{Ending, Highs};
+use super::presolve::{Ranges, reduce};
+use super::{Assignment, Formula, Query, SatSolver, maxsat};
+use crate::budget::Stopped;
+
+/// Branch and bound is believed only about weights below this many units, where its tolerances are far
+/// less than one unit. Heavier variables are capped at it, which can only lower the bound.
+const TRUSTED_WEIGHT: u128 = 1 << 30;
+/// The same for the coefficients of rows.
+const TRUSTED_FACTOR: u32 = 1 << 14;
+
+/// Answers the query among the assignments within some ranges.
+pub fn minimise(formula: &Formula, ranges: Ranges, query: &mut Query) -> Result<Option<Assignment>, Stopped> {
+    let Some((mut assignment, rest)) = reduce(formula, ranges) else { return Ok(None) };
+    let base = formula.weigh(&assignment);
+    if base >= query.ceiling {
+        return Ok(None);
+    }
+    if !rest.formula.accepts(&Assignment::default()) {
+        let (ceiling, enough) = (query.ceiling - base, query.enough.saturating_sub(base));
+        let mut on_bound = |bound: u128| (query.on_bound)(base + bound);
+        let mut query = Query { ceiling, enough, on_bound: &mut on_bound, ..Query::new(query.budget, query.seed) };
+        let found = match branch(&rest.formula, &mut query)? {
+            Verdict::Proved(found) => found,
+            Verdict::Imprecise => maxsat::minimise(&rest.formula, SatSolver::default(), &mut query)?,
+        };
+        let Some(found) = found else { return Ok(None) };
+        rest.lift(&found, &mut assignment);
+    }
+    Ok(Some(assignment))
+}
+
+enum Verdict {
+    Proved(Option<Assignment>),
+    /// Floating point cannot decide.
+    Imprecise,
+}
+
+/// The formula has no fixed weight.
+fn branch(formula: &Formula, query: &mut Query) -> Result<Verdict, Stopped> {
+    let is_tame = formula.rows().flat_map(|row| row.terms).all(|term| term.1.unsigned_abs() <= TRUSTED_FACTOR);
+    let Some(mut highs) = is_tame.then(|| Highs::whole(formula, TRUSTED_WEIGHT, query.seed)).flatten() else {
+        return Ok(Verdict::Imprecise);
+    };
+    let unit = formula.weight_unit();
+    let (ceiling, enough) = (query.ceiling.div_ceil(unit), query.enough / unit);
+    if ceiling < TRUSTED_WEIGHT {
+        highs.set_limit("objective_bound", ceiling as f64 - 0.5);
+    }
+    highs.set_limit("objective_target", enough.min(ceiling - 1).min(TRUSTED_WEIGHT - 1) as f64 + 0.25);
+    let ending = highs.run(query.budget, &mut |bound| (query.on_bound)(believed(bound).min(ceiling - 1) * unit))?;
+    let found = highs.rounded().map(|found| (formula.weigh(&found) / unit, found)).filter(|found| found.0 < ceiling);
+    Ok(match (ending, found) {
+        (_, Some((weight, found))) if weight <= enough => Verdict::Proved(Some(found)),
+        (Ending::Optimal, Some((weight, found))) if weight == believed(highs.bound()) => Verdict::Proved(Some(found)),
+        (Ending::Optimal, None) if believed(highs.bound()) >= ceiling => Verdict::Proved(None),
+        (Ending::Infeasible, None) => Verdict::Proved(None),
+        _ => Verdict::Imprecise,
+    })
+}
+
+/// The whole weight that a floating-point bound proves, after a margin for its tolerances.
+fn believed(bound: f64) -> u128 {
+    ((bound - 0.25).ceil() as u128).min(TRUSTED_WEIGHT - 1)
+}
