@@ -88,6 +88,7 @@ pub fn solve_observed(
         let Some(chosen) = &selection.allocation else {
             return answer(instance, &problem, engine, budget, &mut observer, |_, standing| {
                 standing.known.notes.push("no banks were selected".into());
+                standing.known.notes.extend(selection.notes.clone());
                 // Every allocation is a bank selection too.
                 if selection.status == Status::Infeasible {
                     standing.prove_infeasible();

@@ -4,13 +4,12 @@
 //! source. A value thus has one state where it starts in a block, one at the block's end, and one at each
 //! edge's end.
 
-use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::machine::Machine;
 use crate::cost::Frequency;
-use crate::engine::contraction::Contraction;
+use crate::engine::contraction::{Contraction, Role};
 use crate::program::{Block, Edge, Origin, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,7 +46,7 @@ impl Flow {
     pub fn new(machine: &Machine) -> Self {
         let mut flow = Self::default();
         let anchors = flow.connect(machine);
-        let mut contraction = Contraction::new(flow.anchored(machine, anchors));
+        let mut contraction = Contraction::new(flow.roles(machine, anchors));
         flow.arcs.iter().for_each(|arc| contraction.connect(arc.from, arc.to, arc.site.map(|(_, freq)| freq)));
         contraction.contract();
         flow.stations = (0..flow.nodes.len()).map(|node| contraction.station(node)).collect();
@@ -111,14 +110,12 @@ impl Flow {
     }
 
     /// A swap or a rematerialisation needs two values at one site, so theirs stay where they are.
-    fn anchored(&self, machine: &Machine, anchors: Vec<usize>) -> Vec<bool> {
-        let mut is_tied = SecondaryMap::<Value, bool>::with_default(!machine.swaps.is_empty());
-        for value in machine.task.program.values.keys() {
-            machine.task.ingredients(value).for_each(|used| (is_tied[used], is_tied[value]) = (true, true));
-        }
-        let mut is_anchored = self.nodes.iter().map(|&(value, _)| is_tied[value]).collect_vec();
-        anchors.into_iter().for_each(|node| is_anchored[node] = true);
-        is_anchored
+    fn roles(&self, machine: &Machine, anchors: Vec<usize>) -> Vec<Role> {
+        let is_tied = |value: Value| !machine.swaps.is_empty() || machine.task.is_recomputed(value);
+        let mut roles =
+            self.nodes.iter().map(|&(value, _)| if is_tied(value) { Role::Anchored } else { Role::Free }).collect_vec();
+        anchors.into_iter().for_each(|node| roles[node] = Role::Anchored);
+        roles
     }
 
     /// The node whose state this one has.

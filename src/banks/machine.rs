@@ -3,9 +3,12 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
 use ndarray::{Array3, ArrayView2, Axis};
+use petgraph::algo::astar;
+use petgraph::graphmap::DiGraphMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::allocation::Action;
 use crate::engine::Task;
 use crate::engine::liveness::{Demand, Liveness};
 use crate::program::{Block, Inst, Value};
@@ -157,6 +160,25 @@ impl<'a> Machine<'a> {
 
     pub fn direct_move(&self, value: Value, from: Bank, to: Bank) -> Option<MoveId> {
         self.moves[(self.row(value), from, to)]
+    }
+
+    /// The step that makes a direct move, which may be half of a swap.
+    pub fn copy(&self, value: Value, from: Bank, to: Bank) -> Option<Action> {
+        let id = self.direct_move(value, from, to)?;
+        Some(if self.task.target.moves[id].is_swap {
+            Action::Swap { id, arriving: [Some(value), None] }
+        } else {
+            Action::Move { id, value: Some(value) }
+        })
+    }
+
+    /// The banks of a cheapest chain of moves, with both ends.
+    pub fn way(&self, value: Value, from: Bank, to: Bank) -> Option<Vec<Bank>> {
+        let pairs = (0..self.banks.len()).cartesian_product(0..self.banks.len());
+        let moves =
+            pairs.filter_map(|(a, b)| Some((a, b, self.task.target.moves[self.direct_move(value, a, b)?].form.cost)));
+        let graph = DiGraphMap::<Bank, u64>::from_edges(moves.filter(|_| from != to));
+        astar(&graph, from, |bank| bank == to, |(_, _, &cost)| u128::from(cost), |_| 0).map(|(_, banks)| banks)
     }
 
     /// By source and destination; infinite where there is no way.

@@ -5,6 +5,7 @@ mod flow;
 mod holdings;
 mod machine;
 mod model;
+mod repair;
 mod schedule;
 mod window;
 
@@ -26,6 +27,8 @@ use crate::solver::{Basis, Optimiser, Query};
 use crate::target::{Location, RegisterSet};
 use machine::{Machine, Mapping};
 use model::Model;
+
+const FALLBACK_WORK: u64 = 10_000;
 
 /// How to select banks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -103,22 +106,34 @@ pub(crate) fn select(
     answer(instance, &problem, options.engine.name(), budget, observer, |task, standing| {
         let machine = Machine::new(task);
         let sees_all = options.window.get() >= machine.order.len();
-        let mappings = match options.engine {
-            BankEngine::Fast => {
-                Some(machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect())
-            }
-            BankEngine::Greedy if !sees_all => Some(window::choose(&machine, options.window.get(), budget)?),
-            BankEngine::BottomUp => Some(bottom_up::choose(&machine, None)),
-            BankEngine::Dp => Some(bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine)))),
-            BankEngine::Greedy | BankEngine::Optimal => None,
-        };
-        let build = || Model::new(&machine, mappings.as_ref().unwrap_or(&Mappings::new()), budget);
-        let (mut model, mut basis) = (budget.timed("encoding", build)?, Basis::default());
-        // A rounded LP gives an answer to fall back on before any branching.
-        [u128::MAX, 0]
-            .into_iter()
-            .try_for_each(|enough| minimise(&mut model, mappings.is_none(), enough, &mut basis, standing, budget))
+        let mappings = budget.timed("choosing forms", || match options.engine {
+            BankEngine::Fast => Ok(machine.order.iter().map(|&inst| (inst, machine.mappings(inst).first())).collect()),
+            BankEngine::Greedy if !sees_all => window::choose(&machine, options.window.get(), budget),
+            BankEngine::BottomUp => Ok(bottom_up::choose(&machine, None)),
+            _ => Ok(bottom_up::choose(&machine, Some(&bottom_up::cost_table(&machine)))),
+        })?;
+        budget.timed("repair", || repair::repair(&machine, &mappings).map(|selection| standing.try_offer(selection)));
+        if options.engine != BankEngine::Optimal && !(options.engine == BankEngine::Greedy && sees_all) {
+            return search(&machine, Some(&mappings), standing, budget);
+        }
+        // The exact repair is a far better fallback, but only a fallback.
+        let _ = search(&machine, Some(&mappings), standing, &budget.slice(FALLBACK_WORK));
+        search(&machine, None, standing, budget)
     })
+}
+
+/// A rounded LP gives an answer before any branching does.
+fn search(
+    machine: &Machine,
+    mappings: Option<&Mappings>,
+    standing: &mut Standing,
+    budget: &Budget,
+) -> Result<(), Stopped> {
+    let mut model = budget.timed("encoding", || Model::new(machine, mappings.unwrap_or(&Mappings::new()), budget))?;
+    let mut basis = Basis::default();
+    [u128::MAX, 0]
+        .into_iter()
+        .try_for_each(|enough| minimise(&mut model, mappings.is_none(), enough, &mut basis, standing, budget))
 }
 
 /// Looks for a better selection: the best, or any that costs at most `enough`. Only a model that was given

@@ -162,12 +162,8 @@ impl<'a> Model<'a> {
         for &value in arcs.keys() {
             let banks = self.reach[value].clone();
             for (&from, &to) in banks.iter().cartesian_product(&banks) {
-                let Some(id) = machine.direct_move(value, from, to) else { continue };
-                let is_swap = machine.task.target.moves[id].is_swap;
-                let action = if is_swap {
-                    Action::Swap { id, arriving: [Some(value), None] }
-                } else {
-                    Action::Move { id, value: Some(value) }
+                let Some((id, action)) = machine.direct_move(value, from, to).zip(machine.copy(value, from, to)) else {
+                    continue;
                 };
                 candidates.push(self.candidate(action, &between(id, to, from), freq));
             }

@@ -43,6 +43,9 @@ pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) 
     let instance = std::sync::Arc::new(read_instance(&arguments.instance)?);
     let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
     let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
+    if chart.is_some_and(|chart| is_standard_stream(chart) || Some(chart) == file) {
+        return Err(Refusal::new("`--svg` needs a file of its own", "name one, such as `chart.svg`"));
+    }
     file.into_iter().chain(chart).try_for_each(|path| check_writable(path, &arguments.instance))?;
     let solution = watch::run(instance.clone(), budget.clone(), search)?;
     if arguments.stats {

@@ -13,6 +13,7 @@ mod watch;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -94,6 +95,10 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.trim().parse::<f64>().ok().filter(|&seconds| seconds >= 0.0);
     let seconds = seconds.ok_or("expected a number of seconds, such as 10 or 0.5")?;
     Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+}
+
+fn positive(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.trim().parse().map_err(|_| "expected a whole number, 1 or more")
 }
 
 fn read_instance(path: &Path) -> Result<Instance, Refusal> {

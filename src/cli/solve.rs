@@ -1,10 +1,11 @@
 //! `optimal-alloc solve`
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use optimal_alloc::{BankEngine, BankOptions, Engine, Options, SatSolver, solve_observed};
+use optimal_alloc::{BankEngine, Engine, Options, SatSolver, solve_observed};
 
-use super::{Exit, Refusal, answer};
+use super::{Exit, Refusal, answer, banks, positive};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,6 +21,9 @@ pub struct Arguments {
     /// Select banks with this engine first, and keep each operand in those
     #[arg(long, value_name = "ENGINE", value_enum, ignore_case = true)]
     banks_first: Option<BankEngine>,
+    /// With `--banks-first greedy`: decide each instruction together with the next N - 1 [default: 1]
+    #[arg(long, value_name = "N", value_parser = positive, requires = "banks_first")]
+    window: Option<NonZeroUsize>,
     /// Vary the solvers' choices
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
@@ -34,11 +38,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let mut options = Options::default();
     options.engine = arguments.engine;
     options.sat_solver = arguments.sat_solver;
-    options.banks_first = arguments.banks_first.map(|engine| {
-        let mut banks = BankOptions::default();
-        banks.engine = engine;
-        banks
-    });
+    options.banks_first = arguments.banks_first.map(|engine| banks::options(engine, arguments.window)).transpose()?;
     options.seed = arguments.seed;
     options.reserve.clone_from(&arguments.reserve);
     answer::run(

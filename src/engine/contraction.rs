@@ -1,7 +1,8 @@
 //! Merges the states of a value between which it provably need not be moved.
 //!
 //! Moves can be pushed down past a free node whose ways in all come from one node and run at least as often as
-//! its ways out, or up in the mirrored case. The free node then has that node's state.
+//! its ways out, or up in the mirrored case. The free node then has that node's state. They can also be pushed up
+//! past a node that is only read, since more copies do no harm there.
 
 use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
@@ -14,26 +15,35 @@ const CLOSED: u128 = u128::MAX;
 const IN: usize = 0;
 const OUT: usize = 1;
 
+/// What the rows ask of a node's state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    #[default]
+    Free,
+    /// That it has some copies, but never that it lacks any.
+    Read,
+    Anchored,
+}
+
 /// The other end and the frequency of each.
-type Ways = SmallVec<[(usize, u128); 1]>;
+type Ways = SmallVec<[(u32, u128); 1]>;
 
 pub struct Contraction {
-    merged: UnionFind<usize>,
+    merged: UnionFind<u32>,
     /// The node that stands for each set of merged ones, by the set's root.
-    survivors: Vec<usize>,
-    is_anchored: Vec<bool>,
-    /// For each free node, its ways in and out.
+    survivors: Vec<u32>,
+    roles: Vec<Role>,
+    /// For each node that is not anchored, its ways in and out.
     ways: Vec<[Ways; 2]>,
 }
 
 impl Contraction {
-    /// Only nodes that are not anchored are merged into others.
-    pub fn new(is_anchored: Vec<bool>) -> Self {
-        let count = is_anchored.len();
+    pub fn new(roles: Vec<Role>) -> Self {
+        let count = roles.len();
         Self {
             merged: UnionFind::new(count),
-            survivors: (0..count).collect(),
-            is_anchored,
+            survivors: (0..count as u32).collect(),
+            roles,
             ways: vec![Default::default(); count],
         }
     }
@@ -42,54 +52,71 @@ impl Contraction {
     pub fn connect(&mut self, from: usize, to: usize, freq: Option<Frequency>) {
         let freq = freq.map_or(CLOSED, |freq| freq.0.into());
         for (node, side, other) in [(to, IN, from), (from, OUT, to)] {
-            if !self.is_anchored[node] {
-                self.ways[node][side].push((other, freq));
+            if self.roles[node] != Role::Anchored {
+                self.ways[node][side].push((other as u32, freq));
             }
         }
     }
 
     /// The node whose state this one has.
     pub fn station(&self, node: usize) -> usize {
-        self.survivors[self.merged.find(node)]
+        self.survivors[self.merged.find(node as u32) as usize] as usize
     }
 
     /// Pushing down comes first, so that moves are made late and registers stay free.
     pub fn contract(&mut self) {
-        let mut free = (0..self.ways.len()).filter(|&node| !self.is_anchored[node]).collect_vec();
-        free.retain(|&node| !(matches!(self.ways[node][IN][..], [(_, CLOSED)]) && self.absorb(node, IN)));
+        let mut open = (0..self.ways.len()).filter(|&node| self.roles[node] != Role::Anchored).collect_vec();
+        open.retain(|&node| !(matches!(self.ways[node][IN][..], [(_, CLOSED)]) && self.absorb(node, IN)));
         loop {
-            let count = free.len();
-            free.retain(|&node| !self.absorb(node, IN));
-            free.reverse();
-            free.retain(|&node| !self.absorb(node, OUT));
-            free.reverse();
-            if free.len() == count {
+            let count = open.len();
+            open.retain(|&node| !self.absorb(node, IN));
+            open.reverse();
+            open.retain(|&node| !self.absorb(node, OUT));
+            open.reverse();
+            if open.len() == count {
+                open.retain(|&node| !self.join_reader(node));
+            }
+            if open.len() == count {
                 return;
             }
         }
     }
 
-    /// Merges a node into its only neighbour on one side, if the ways to that one are the more frequent.
+    /// The node's only neighbour on a side, if it has one, and how often its ways run on each side.
+    fn survey(&mut self, node: usize, side: usize) -> (Option<usize>, [u128; 2]) {
+        for list in &mut self.ways[node] {
+            list.iter_mut().for_each(|way| way.0 = self.survivors[self.merged.find_mut(way.0) as usize]);
+            list.retain(|way| way.0 as usize != node);
+        }
+        let ways = &self.ways[node];
+        let totals = ways.each_ref().map(|list| list.iter().fold(0u128, |sum, way| sum.saturating_add(way.1)));
+        (ways[side].iter().map(|way| way.0 as usize).all_equal_value().ok(), totals)
+    }
+
+    /// Merges a free node into its only neighbour on one side, if the ways to that one are the more frequent.
     fn absorb(&mut self, node: usize, side: usize) -> bool {
+        match (self.roles[node] == Role::Free).then(|| self.survey(node, side)) {
+            Some((Some(neighbour), totals)) if totals[side] >= totals[1 - side] => {
+                self.merge(node, neighbour, 1 - side)
+            }
+            _ => false,
+        }
+    }
+
+    /// Merges a node that is read into its only predecessor, if that is only read too and is entered no more often.
+    fn join_reader(&mut self, node: usize) -> bool {
+        let (Some(earlier), [between, _]) = self.survey(node, IN) else { return false };
+        let is_pair = [node, earlier].iter().all(|&node| self.roles[node] == Role::Read);
+        is_pair && self.survey(earlier, IN).1[IN] <= between && self.merge(node, earlier, OUT)
+    }
+
+    fn merge(&mut self, node: usize, into: usize, inherited: usize) -> bool {
+        self.merged.union(node as u32, into as u32);
+        self.survivors[self.merged.find_mut(node as u32) as usize] = into as u32;
         let mut ways = std::mem::take(&mut self.ways[node]);
-        for list in &mut ways {
-            list.iter_mut().for_each(|way| way.0 = self.survivors[self.merged.find_mut(way.0)]);
-            list.retain(|way| way.0 != node);
+        if self.roles[into] != Role::Anchored {
+            self.ways[into][inherited].append(&mut ways[inherited]);
         }
-        let total = |side: usize| ways[side].iter().fold(0u128, |sum, way| sum.saturating_add(way.1));
-        match ways[side].iter().map(|way| way.0).all_equal_value() {
-            Ok(neighbour) if total(side) >= total(1 - side) => {
-                self.merged.union(node, neighbour);
-                self.survivors[self.merged.find_mut(node)] = neighbour;
-                if !self.is_anchored[neighbour] {
-                    self.ways[neighbour][1 - side].append(&mut ways[1 - side]);
-                }
-                true
-            }
-            _ => {
-                self.ways[node] = ways;
-                false
-            }
-        }
+        true
     }
 }

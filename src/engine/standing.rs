@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Task;
 use super::tidy::tidy;
 use crate::allocation::Allocation;
-use crate::check::replay;
+use crate::check::{Fault, replay};
 use crate::cost::Cost;
 use crate::solution::{Kind, Status};
 
@@ -57,25 +57,23 @@ impl<'a> Standing<'a> {
         self.is_refuted || matches!(self.known.status(), Status::Optimal | Status::Infeasible)
     }
 
-    /// Tidies and checks an allocation, and keeps it if it is the best. Returns its cost.
-    pub fn offer(&mut self, mut allocation: Allocation) -> Option<Cost> {
+    /// Tidies and checks an allocation that should be valid, and keeps it if it is the best. Returns its cost.
+    pub fn offer(&mut self, allocation: Allocation) -> Option<Cost> {
+        let offered = self.try_offer(allocation);
+        offered.map_err(|fault| self.known.faults.push(format!("the checker rejected an allocation: {fault}"))).ok()
+    }
+
+    /// The same for one that may well be invalid.
+    pub fn try_offer(&mut self, mut allocation: Allocation) -> Result<Cost, Fault> {
         if self.kind == Kind::Allocation {
             tidy(self.task, &mut allocation);
         }
-        match replay(self.kind, self.task.target, self.task.program, &allocation) {
-            Ok(breakdown) => {
-                let cost = breakdown.total();
-                if self.known.cost().is_none_or(|best| cost < best) {
-                    self.known.best = Some((cost, Arc::new(allocation)));
-                    self.publish();
-                }
-                Some(cost)
-            }
-            Err(fault) => {
-                self.known.faults.push(format!("the checker rejected an allocation: {fault}"));
-                None
-            }
+        let cost = replay(self.kind, self.task.target, self.task.program, &allocation)?.total();
+        if self.known.cost().is_none_or(|best| cost < best) {
+            self.known.best = Some((cost, Arc::new(allocation)));
+            self.publish();
         }
+        Ok(cost)
     }
 
     /// Records that no allocation at all costs less.

@@ -18,6 +18,7 @@ pub struct Task<'a> {
     forms: SecondaryMap<OpId, Vec<Recipe>>,
     /// For each form and operand of those, the zones that its place touches.
     operand_zones: SecondaryMap<OpId, Vec<Vec<Vec<Zone>>>>,
+    is_recomputed: SecondaryMap<Value, bool>,
 }
 
 impl<'a> Task<'a> {
@@ -38,7 +39,11 @@ impl<'a> Task<'a> {
             let of_form = |recipe: &Recipe| recipe.operands.iter().map(|o| zones.touching(&o.place)).collect();
             operand_zones[op] = recipes.iter().map(of_form).collect();
         }
-        Self { target, program, moves, zones, forms, operand_zones }
+        let mut is_recomputed = SecondaryMap::new();
+        for inst in program.insts.values().filter(|inst| target.ops[inst.op].pure) {
+            inst.used_values().for_each(|used| (is_recomputed[used], is_recomputed[inst.defs[0]]) = (true, true));
+        }
+        Self { target, program, moves, zones, forms, operand_zones, is_recomputed }
     }
 
     /// The forms of an instruction that have no empty place, with their positions.
@@ -134,6 +139,11 @@ impl<'a> Task<'a> {
     /// The values that rematerialising this one reads.
     pub fn ingredients(&self, value: Value) -> impl Iterator<Item = Value> {
         self.pure_origin(value).into_iter().flat_map(|inst| self.program.insts[inst].used_values())
+    }
+
+    /// Whether the value is an ingredient, or has one.
+    pub fn is_recomputed(&self, value: Value) -> bool {
+        self.is_recomputed[value]
     }
 
     /// Whether the value can be rematerialised from nothing.

@@ -4,7 +4,7 @@
 //! registers whose capacity it enforces. The complete model has a cell for each location and a pool for each
 //! register; the pooled model has as few as will do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ use super::webs::Webs;
 use crate::cost::Cost;
 use crate::engine::Task;
 use crate::engine::zones::Zone;
-use crate::program::Value;
+use crate::program::{Origin, Program, Value};
 use crate::target::{FileId, Location, Place, RegisterSet, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,33 @@ pub struct PoolData {
     pub registers: RegisterSet,
     /// For each of its registers that is ever written.
     pub save_price: Cost,
+    /// The pools with a save price that it overlaps, and how many of its registers are in none of them.
+    pub priced: Vec<Pool>,
+    pub unpriced: u32,
+}
+
+/// Where the pooled model looks more closely. Any choice gives a true bound.
+#[derive(Default)]
+pub struct Focus {
+    /// The webs whose cells are divided by clobbers and save costs.
+    pub divided: BTreeSet<usize>,
+    /// The values whose copies are counted, with the arguments of those that are parameters.
+    counted: SecondaryMap<Value, bool>,
+}
+
+impl Focus {
+    pub fn count(&mut self, program: &Program, value: Value) {
+        let mut pending = vec![value];
+        while let Some(value) = pending.pop() {
+            if let (false, Origin::Param(block, position)) =
+                (std::mem::replace(&mut self.counted[value], true), program.values[value].origin)
+            {
+                pending.extend(
+                    program.blocks[block].incoming.iter().filter_map(|&edge| program.edges[edge].args[position]),
+                );
+            }
+        }
+    }
 }
 
 /// The cells of one value, which are called its bins, zone by zone.
@@ -99,8 +126,6 @@ pub struct Cells {
     /// For a value whose copies are counted, how many slots can be of use at once.
     slots_of_use: SecondaryMap<Value, Option<u32>>,
     by_locations: FxHashMap<Vec<Location>, Cell>,
-    /// The pools that divide the usable registers among them.
-    atoms: Vec<Pool>,
 }
 
 impl Cells {
@@ -123,9 +148,9 @@ impl Cells {
 
         let mut pools = BTreeMap::new();
         let mut pool_of = |register: Location| {
-            let data =
-                || PoolData { registers: [register].into_iter().collect(), save_price: task.save_price(register) };
-            *pools.entry(register).or_insert_with(|| cells.pools.push(data()))
+            *pools.entry(register).or_insert_with(|| {
+                add_atom(&mut cells.pools, [register].into_iter().collect(), task.save_price(register))
+            })
         };
         for data in cells.all.values_mut().filter(|data| !data.is_boundless) {
             let registers =
@@ -138,8 +163,8 @@ impl Cells {
         cells
     }
 
-    /// Cells that only clobbers, save costs and the places of a web's own operands divide.
-    pub fn pooled(task: &Task, webs: &Webs, layout: &Layout) -> Self {
+    /// Cells that only the places of a web's own operands divide and, in focus, clobbers and save costs.
+    pub fn pooled(task: &Task, webs: &Webs, layout: &Layout, focus: &Focus) -> Self {
         let mut cells = Self::default();
         let atom_of = cells.add_atoms(task);
         let mut places = FxHashMap::<&Place, usize>::default();
@@ -165,21 +190,29 @@ impl Cells {
         for value in task.program.values.keys().map(Some).chain([None]) {
             let zones = value.map_or(&every_zone[..], |value| webs.zones(value));
             let own = places_of_web.get(&value.map(|value| webs.web(value))).map_or(&[][..], |ids| ids);
+            let is_divided = value.is_none_or(|value| focus.divided.contains(&webs.web(value)));
             let split = |zone: Zone| {
                 let mut groups = BTreeMap::<_, Vec<Location>>::new();
                 for &location in &task.zones.all[zone].locations {
-                    let atoms = location.registers().map(|register| atom_of.get(&register)).sorted().collect_vec();
+                    let atoms = location
+                        .registers()
+                        .filter(|_| is_divided)
+                        .map(|register| atom_of.get(&register))
+                        .sorted()
+                        .collect_vec();
                     let accepted = own.iter().map(|&id| listed[id].contains(location)).collect_vec();
                     groups.entry((atoms, accepted)).or_default().push(location);
                 }
                 groups.into_values().collect()
             };
-            let shelf = Rc::clone(shelves.entry((zones, own)).or_insert_with(|| cells.new_shelf(task, zones, split)));
+            let shelf = Rc::clone(
+                shelves.entry((zones, own, is_divided)).or_insert_with(|| cells.new_shelf(task, zones, split)),
+            );
             match value {
                 Some(value) => {
                     cells.shelves[value] = shelf;
                     cells.slots_of_use[value] =
-                        witnesses.get(&webs.web(value)).copied().filter(|_| webs.is_entangled[value]);
+                        witnesses.get(&webs.web(value)).copied().filter(|_| focus.counted[value]);
                 }
                 None => cells.scratch = shelf,
             }
@@ -212,20 +245,27 @@ impl Cells {
                 .push(register);
         }
         let mut atom_of = FxHashMap::default();
-        for ((save_price, _, is_usable, _), registers) in atoms {
-            let pool = self.pools.push(PoolData { registers: registers.iter().copied().collect(), save_price });
-            self.atoms.extend(is_usable.then_some(pool));
+        for ((save_price, ..), registers) in atoms {
+            let pool = add_atom(&mut self.pools, registers.iter().copied().collect(), save_price);
             atom_of.extend(registers.into_iter().map(|register| (register, pool)));
         }
         atom_of
     }
 
-    /// Adds the sets that cut through an atom, as the atoms' rows imply all others, and works out every load.
+    /// Adds the sets that are no atom, and works out every load.
     fn add_pools(&mut self, sets: impl Iterator<Item = RegisterSet>, atom_of: &FxHashMap<Location, Pool>) {
         for registers in sets.unique() {
-            let atoms = registers.registers().map(|register| atom_of[&register]).unique();
-            if atoms.map(|atom| self.pools[atom].registers.len()).sum::<u32>() > registers.len() {
-                self.pools.push(PoolData { registers, save_price: Cost::ZERO });
+            let atoms = registers.registers().map(|register| atom_of[&register]).collect_vec();
+            if atoms.iter().any(|&atom| self.pools[atom].registers != registers) {
+                let (priced, unpriced): (Vec<_>, Vec<_>) =
+                    atoms.into_iter().partition(|&atom| self.pools[atom].save_price > Cost::ZERO);
+                let priced = priced.into_iter().unique().collect();
+                self.pools.push(PoolData {
+                    registers,
+                    save_price: Cost::ZERO,
+                    priced,
+                    unpriced: unpriced.len() as u32,
+                });
             }
         }
         for cell in self.all.values_mut() {
@@ -260,10 +300,6 @@ impl Cells {
         value.into().map_or(&self.scratch, |value| &self.shelves[value])
     }
 
-    pub fn atoms(&self) -> impl Iterator<Item = &PoolData> {
-        self.atoms.iter().map(|&pool| &self.pools[pool])
-    }
-
     pub fn bin(&self, value: impl Into<Option<Value>>, bin: usize) -> &CellData {
         &self.all[self.shelf(value).bins[bin]]
     }
@@ -277,6 +313,13 @@ impl Cells {
             (false, count) => self.slots_of_use[value].map(|_| count as u32),
         }
     }
+}
+
+/// A pool whose registers all have one save price.
+fn add_atom(pools: &mut PrimaryMap<Pool, PoolData>, registers: RegisterSet, save_price: Cost) -> Pool {
+    let priced = Vec::from_iter((save_price > Cost::ZERO).then(|| pools.next_key()));
+    let unpriced = if priced.is_empty() { registers.len() } else { 0 };
+    pools.push(PoolData { registers, save_price, priced, unpriced })
 }
 
 fn finite_registers(task: &Task) -> impl Iterator<Item = Location> {

@@ -1,7 +1,8 @@
 //! The program as the models see it: points, joined by stops, gaps and edges.
 //!
 //! A point has a state of the machine. A stop runs one instruction. A gap may hold inserted code. A spot is
-//! one value at one point, and exists wherever any allocation could make use of the value.
+//! one value at one point, and exists wherever any allocation could make use of the value, unless a
+//! [`Sparsity`] leaves it out. The gap before the value's next spot then stands for those that it skips.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use itertools::{Either, Itertools};
 
 use super::features::{self, Feature};
+use super::sparsity::Sparsity;
 use crate::budget::{Budget, Stopped};
 use crate::cost::Frequency;
 use crate::engine::Task;
@@ -75,6 +77,8 @@ pub struct SpotData {
     pub value: Value,
     /// Every allocation has the value somewhere.
     pub is_certain: bool,
+    /// The value's spot before this one. It has none at a block's entry, or where it is new.
+    pub source: Option<Spot>,
 }
 
 /// Points are numbered in the order of execution, block by block in reverse post-order.
@@ -87,15 +91,18 @@ pub struct Layout {
     pub entries: SecondaryMap<Block, Point>,
     /// After an edge's code, and before its parameters are bound.
     pub edge_ends: SecondaryMap<Edge, Point>,
+    pub is_sparse: bool,
     /// The ends of the edges that lead to each block.
     incoming: SecondaryMap<Block, Vec<Edge>>,
+    /// Each value's last spot in a block so far.
+    latest: SecondaryMap<Value, Option<Spot>>,
 }
 
 /// The possibly and the certainly live values.
 type Live = [BTreeSet<Value>; 2];
 
 impl Layout {
-    pub fn new(task: &Task, budget: &Budget) -> Result<Self, Stopped> {
+    pub fn new(task: &Task, sparsity: &Sparsity, budget: &Budget) -> Result<Self, Stopped> {
         let program = task.program;
         let is_reducible = features::allows(task, PROVED_FOR);
         let analyses = [Demand::Possible, Demand::Certain].map(|demand| Liveness::new(task, demand));
@@ -104,17 +111,19 @@ impl Layout {
             analyses[0].runs(task, inst)
                 && !(is_reducible && task.is_pure(inst) && task.is_constant(program.insts[inst].defs[0]))
         };
-        let mut layout = Self::default();
+        let mut layout = Self { is_sparse: sparsity.leaves_out(), ..Self::default() };
         for &block in &program.dominance.order {
             let data = &program.blocks[block];
             let mut live = analyses.each_ref().map(|analysis| analysis.live_out(task, block));
             let mut backwards = vec![snapshot(task, &live)];
             let mut size = layout.spots.len();
             for &inst in data.insts.iter().rev() {
-                backwards.extend(is_stop(inst).then(|| snapshot(task, &live)));
+                let shown =
+                    |live: &Live| is_stop(inst).then(|| describe(task, sparsity.shown(task, inst, &live[0]), live));
+                backwards.extend(shown(&live));
                 analyses.iter().zip(&mut live).for_each(|(analysis, live)| analysis.step_back(task, live, inst));
-                backwards.extend(is_stop(inst).then(|| snapshot(task, &live)));
-                size += 2 * live[0].len();
+                backwards.extend(shown(&live));
+                size += 2 * backwards.last().map_or(0, Vec::len);
                 budget.afford(size * BYTES_PER_SPOT)?;
             }
             let mut forwards = backwards.into_iter().rev();
@@ -150,8 +159,13 @@ impl Layout {
 
     fn add_point(&mut self, arrival: Arrival, live: Vec<(Value, bool)>) -> Point {
         let (point, first) = (self.points.next_key(), self.spots.len());
+        let is_on_edge = matches!(arrival, Arrival::Gap(gap) if self.gaps[gap].edge.is_some());
         for (value, is_certain) in live {
-            self.spots.push(SpotData { point, value, is_certain });
+            let source = self.latest[value].filter(|_| !matches!(arrival, Arrival::Entry(_)));
+            let spot = self.spots.push(SpotData { point, value, is_certain, source });
+            if !is_on_edge {
+                self.latest[value] = Some(spot);
+            }
         }
         self.points.push(PointData { arrival, departure: None, spots: first..self.spots.len() })
     }
@@ -201,10 +215,9 @@ impl Layout {
 
     /// The spots whose copies become this one's: one on each way here, unless the value is new on it.
     pub fn sources(&self, task: &Task, spot: Spot) -> impl Iterator<Item = Spot> {
-        let SpotData { point, value, .. } = self.spots[spot];
+        let SpotData { point, value, source, .. } = self.spots[spot];
         match self.points[point].arrival {
-            Arrival::Gap(gap) => Either::Left(self.spot(self.gaps[gap].from, value).into_iter()),
-            Arrival::Stop(stop) => Either::Left(self.spot(self.stops[stop].before, value).into_iter()),
+            Arrival::Gap(_) | Arrival::Stop(_) => Either::Left(source.into_iter()),
             Arrival::Entry(block) => {
                 Either::Right(self.incoming[block].iter().filter_map(move |&edge| {
                     self.spot(self.edge_ends[edge], task.program.before_binding(edge, value)?)
@@ -223,6 +236,10 @@ impl Layout {
     }
 }
 
-fn snapshot(task: &Task, [possible, certain]: &Live) -> Vec<(Value, bool)> {
-    possible.iter().map(|&value| (value, certain.contains(&value) && task.pure_origin(value).is_none())).collect()
+fn snapshot(task: &Task, live: &Live) -> Vec<(Value, bool)> {
+    describe(task, live[0].iter().copied(), live)
+}
+
+fn describe(task: &Task, values: impl Iterator<Item = Value>, [_, certain]: &Live) -> Vec<(Value, bool)> {
+    values.map(|value| (value, certain.contains(&value) && task.pure_origin(value).is_none())).collect()
 }

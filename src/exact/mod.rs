@@ -8,6 +8,7 @@ mod model;
 mod naming;
 mod pooled;
 mod realise;
+mod sparsity;
 mod stations;
 mod webs;
 
@@ -17,6 +18,8 @@ use crate::engine::{Standing, Task};
 use crate::solver::{Assignment, Basis, Formula, Optimiser, Query, SatSolver};
 use layout::Layout;
 pub use naming::export;
+use sparsity::Sparsity;
+use webs::Webs;
 
 /// One run of an exact engine.
 pub struct Search<'a, 't> {
@@ -29,24 +32,30 @@ pub struct Search<'a, 't> {
 
 /// The pooled model as far as it goes, then the complete one.
 pub fn auto(search: &mut Search) -> Result<(), Stopped> {
-    let Some(layout) = search.begin()? else { return Ok(()) };
-    pooled::run(search, &layout)?;
+    let webs = Webs::new(search.task);
+    if let Some(sparsity) = Sparsity::new(search.task, &webs, sparsity::LEAST_PRESSURE) {
+        search.begin(&sparsity)?.map_or(Ok(()), |layout| pooled::run(search, &layout, &webs))?;
+    }
+    let Some(layout) = search.begin(&Sparsity::default())? else { return Ok(()) };
+    pooled::run(search, &layout, &webs)?;
     complete::run(search, &layout, Optimiser::Sat(search.sat_solver))
 }
 
 pub fn complete(search: &mut Search, optimiser: Optimiser) -> Result<(), Stopped> {
-    search.begin()?.map_or(Ok(()), |layout| complete::run(search, &layout, optimiser))
+    search.begin(&Sparsity::default())?.map_or(Ok(()), |layout| complete::run(search, &layout, optimiser))
 }
 
 impl Search<'_, '_> {
     /// Each instruction that is not pure pays at least its cheapest form. `None` if that settles the search.
-    fn begin(&mut self) -> Result<Option<Layout>, Stopped> {
+    fn begin(&mut self, sparsity: &Sparsity) -> Result<Option<Layout>, Stopped> {
         let (task, program) = (self.task, self.task.program);
         let cheapest = program.insts.iter().filter(|&(inst, _)| !task.is_pure(inst)).filter_map(|(inst, data)| {
             task.forms(inst).map(|(_, recipe)| program.blocks[data.block].freq.times(recipe.cost)).min()
         });
         self.standing.raise_bound(cheapest.sum());
-        (!self.standing.is_settled()).then(|| Layout::new(task, self.budget)).transpose()
+        (!self.standing.is_settled())
+            .then(|| self.budget.timed("layout", || Layout::new(task, sparsity, self.budget)))
+            .transpose()
     }
 
     /// Minimises a relaxation, whose weights are halves of thousandths, and records what that proves.

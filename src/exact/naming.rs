@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use super::cells::{Cells, Region, Slots};
 use super::layout::{Arrival, Layout};
 use super::model::{Detail, Frame, Model, Source};
+use super::sparsity::Sparsity;
 use super::stations::Stations;
 use super::webs::Webs;
 use crate::allocation::Action;
@@ -36,7 +37,7 @@ saved.REGISTER            the register's save cost is paid
 ";
 
 pub fn export(task: &Task, format: ModelFormat, budget: &Budget) -> Result<String, Stopped> {
-    let (layout, webs) = (Layout::new(task, budget)?, Webs::new(task));
+    let (layout, webs) = (Layout::new(task, &Sparsity::default(), budget)?, Webs::new(task));
     let cells = Cells::named(task, &webs, &Slots { named: SecondaryMap::new(), plenty: 1 });
     let frame = Frame { task, layout: &layout, webs: &webs, cells: &cells, stations: &Stations::everywhere(&layout) };
     let model = Model::new(frame, &Detail::default(), budget)?;

@@ -1,12 +1,16 @@
 //! Turns the states and instructions that a model chose into an allocation, by writing the code of its gaps.
 
+use std::collections::BTreeMap;
+
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 
 use super::layout::{Arrival, Gap, Layout, Point, Stop};
 use crate::allocation::{Allocation, Step};
 use crate::engine::shuffle::{Goal, NoForesight, Shuffler};
 use crate::engine::{Held, State, Task};
-use crate::target::RegisterSet;
+use crate::program::Value;
+use crate::target::{Location, RegisterSet};
 
 #[derive(Clone, Default)]
 pub struct Sketch {
@@ -24,6 +28,18 @@ pub struct Realisation {
     pub prices: SecondaryMap<Gap, u64>,
 }
 
+/// The copies of each value. A sparse layout's points show only some of them.
+type Holdings = BTreeMap<Value, SmallVec<[Location; 2]>>;
+
+fn update(holdings: &mut Holdings, layout: &Layout, sketch: &Sketch, point: Point) {
+    layout.spots_at(point).for_each(|(_, value)| holdings.entry(value).or_default().clear());
+    sketch.states[point].iter().for_each(|&(at, value)| holdings.entry(value).or_default().push(at));
+}
+
+fn contents(holdings: &Holdings) -> Vec<Held> {
+    holdings.iter().flat_map(|(&value, copies)| copies.iter().map(move |&at| (at, value))).collect()
+}
+
 pub fn realise(task: &Task, layout: &Layout, sketch: &Sketch) -> Realisation {
     let mut shuffler = Shuffler::new(task);
     let steps = sketch.stops.values().flatten().chain(sketch.gaps.values().flatten().flatten());
@@ -32,6 +48,7 @@ pub fn realise(task: &Task, layout: &Layout, sketch: &Sketch) -> Realisation {
 
     let mut allocation = Allocation::default();
     let mut prices = SecondaryMap::new();
+    let mut holdings = Holdings::new();
     for (point, data) in &layout.points {
         match data.arrival {
             Arrival::Entry(block) => allocation.entries[block].clone_from(&sketch.states[point]),
@@ -41,10 +58,13 @@ pub fn realise(task: &Task, layout: &Layout, sketch: &Sketch) -> Realisation {
             Arrival::Gap(gap) => {
                 let data = &layout.gaps[gap];
                 let code = sketch.gaps[gap].clone().or_else(|| {
-                    let mut state: State = sketch.states[data.from].iter().copied().collect();
-                    let goal = Goal { wanted: &sketch.states[point], doomed: &RegisterSet::default(), freq: data.freq };
                     let mut steps = Vec::new();
-                    if goal.wanted.iter().any(|&(location, value)| !state.holds(location, value)) {
+                    let is_held = |&(at, value): &Held| holdings.get(&value).is_some_and(|copies| copies.contains(&at));
+                    if !sketch.states[point].iter().all(is_held) {
+                        let mut goal = if data.edge.is_some() { Holdings::new() } else { holdings.clone() };
+                        update(&mut goal, layout, sketch, point);
+                        let goal = Goal { wanted: &contents(&goal), doomed: &RegisterSet::default(), freq: data.freq };
+                        let mut state: State = contents(&holdings).into_iter().collect();
                         data.is_open.then(|| shuffler.shuffle(&mut state, &goal, &NoForesight, &mut steps))??;
                     }
                     Some(steps)
@@ -57,6 +77,15 @@ pub fn realise(task: &Task, layout: &Layout, sketch: &Sketch) -> Realisation {
                 steps.extend(code.into_iter().flatten());
             }
         }
+        match data.arrival {
+            Arrival::Gap(gap) if layout.gaps[gap].edge.is_some() => continue,
+            Arrival::Gap(_) => {}
+            Arrival::Entry(_) => holdings.clear(),
+            Arrival::Stop(stop) => {
+                layout.spots_at(layout.stops[stop].before).for_each(|(_, value)| drop(holdings.remove(&value)))
+            }
+        }
+        update(&mut holdings, layout, sketch, point);
     }
     Realisation { allocation: prices.values().all(|&price| price < u64::MAX).then_some(allocation), prices }
 }

@@ -1,19 +1,30 @@
 //! Lets spots share one set of variables where that provably loses nothing.
 //!
-//! Rows about instructions and capacity mention only anchored spots. Between those a value meets no other, so
-//! a [`Contraction`] applies.
+//! Rows about capacity mention only anchored spots. Between those a value meets no other, so a [`Contraction`]
+//! applies.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
-use smallvec::SmallVec;
+use cranelift_entity::SecondaryMap;
 
 use super::features::{self, Feature};
-use super::layout::{Arrival, Layout, Spot};
+use super::layout::{Arrival, Layout, Point, Spot};
 use crate::engine::Task;
-use crate::engine::contraction::Contraction;
+use crate::engine::contraction::{Contraction, Role};
 
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
 
-pub type Anchors = SecondaryMap<Spot, bool>;
+#[derive(Clone, Default)]
+pub struct Anchors {
+    pub roles: SecondaryMap<Spot, Role>,
+    /// The points that have rows about capacity.
+    pub watched: SecondaryMap<Point, bool>,
+}
+
+impl Anchors {
+    /// Makes the spot's value share the registers with whoever else is anchored at its point.
+    pub fn watch(&mut self, layout: &Layout, spot: Spot) {
+        (self.roles[spot], self.watched[layout.spots[spot].point]) = (Role::Anchored, true);
+    }
+}
 
 pub struct Stations {
     anchors: Anchors,
@@ -24,32 +35,49 @@ pub struct Stations {
 impl Stations {
     pub fn everywhere(layout: &Layout) -> Self {
         Self {
-            anchors: SecondaryMap::with_default(true),
+            anchors: Anchors {
+                roles: SecondaryMap::with_default(Role::Anchored),
+                watched: SecondaryMap::with_default(true),
+            },
             stations: layout.spots.keys().map(|spot| (spot, Some(spot))).collect(),
         }
     }
 
-    /// Parameters, arguments and defs must be among the anchors.
+    /// Parameters, arguments and defs must be anchored, and uses must not be free.
     pub fn around(task: &Task, layout: &Layout, anchors: &Anchors) -> Self {
         if !features::allows(task, PROVED_FOR) {
             return Self::everywhere(layout);
         }
-        let nowhere = layout.spots.len();
-        let is_anchored = layout.spots.keys().map(|spot| anchors[spot]).chain([true]).collect();
-        let mut graph = Contraction::new(is_anchored);
+        // Most spots have one way in and one way out, as frequent as each other, and need no node of their own.
+        let mut exits = SecondaryMap::<Spot, (u8, Option<Spot>)>::new();
+        for spot in layout.spots.keys() {
+            layout
+                .sources(task, spot)
+                .for_each(|source| exits[source] = (exits[source].0.saturating_add(1), Some(spot)));
+        }
+        let freq = |spot: Spot| layout.open_gap_into(spot).map(|gap| layout.gaps[gap].freq);
+        let mut members = vec![None];
+        let mut nodes = SecondaryMap::<Spot, usize>::new();
         for (spot, data) in &layout.spots {
-            let freq = layout.open_gap_into(spot).map(|gap| layout.gaps[gap].freq);
-            let mut sources: SmallVec<[_; 2]> = layout.sources(task, spot).map(Spot::index).collect();
-            if sources.is_empty() && matches!(layout.points[data.point].arrival, Arrival::Gap(_)) {
-                sources.push(nowhere);
-            }
-            for source in sources {
-                graph.connect(source, spot.index(), freq);
+            let is_passed = anchors.roles[spot] == Role::Free
+                && (freq(spot).is_none()
+                    || matches!(exits[spot], (1, Some(next)) if freq(next).is_some_and(|next| Some(next) <= freq(spot))));
+            nodes[spot] = data.source.filter(|_| is_passed).map_or(members.len(), |source| nodes[source]);
+            members.extend((nodes[spot] == members.len()).then_some(Some(spot)));
+        }
+        let mut graph = Contraction::new(
+            members.iter().map(|spot| spot.map_or(Role::Anchored, |spot| anchors.roles[spot])).collect(),
+        );
+        for &spot in members.iter().flatten() {
+            layout.sources(task, spot).for_each(|source| graph.connect(nodes[source], nodes[spot], freq(spot)));
+            let data = &layout.spots[spot];
+            if data.source.is_none() && matches!(layout.points[data.point].arrival, Arrival::Gap(_)) {
+                graph.connect(0, nodes[spot], freq(spot));
             }
         }
         graph.contract();
-        let station = |spot: Spot| Some(graph.station(spot.index())).filter(|&node| node != nowhere).map(Spot::new);
-        Self { anchors: anchors.clone(), stations: layout.spots.keys().map(|spot| (spot, station(spot))).collect() }
+        let stations = layout.spots.keys().map(|spot| (spot, members[graph.station(nodes[spot])])).collect();
+        Self { anchors: anchors.clone(), stations }
     }
 
     pub fn of(&self, spot: Spot) -> Option<Spot> {
@@ -57,6 +85,10 @@ impl Stations {
     }
 
     pub fn is_anchored(&self, spot: Spot) -> bool {
-        self.anchors[spot]
+        self.anchors.roles[spot] == Role::Anchored
+    }
+
+    pub fn is_watched(&self, point: Point) -> bool {
+        self.anchors.watched[point]
     }
 }

@@ -13,6 +13,8 @@ pub struct Webs {
     by_parameters: Vec<usize>,
     /// Also joins operands that are tied.
     by_ties: Vec<usize>,
+    /// Also joins the operands of any relation.
+    by_relations: Vec<usize>,
     /// It is a parameter, an argument or an operand of a relation, so which copy is which can matter.
     pub is_entangled: SecondaryMap<Value, bool>,
     /// Each location that holds it has been written. Only parameters that `_` alone feeds are not.
@@ -33,11 +35,14 @@ impl Webs {
             fed[arg].push(param);
         }
         let by_parameters = webs.clone().into_labeling();
+        let mut groups = webs.clone();
         for (inst, data) in &program.insts {
             for pair in task.forms(inst).flat_map(|(_, recipe)| &recipe.pairs) {
                 let values = [pair.a, pair.b].map(|operand| data.operand_value(operand));
                 values.into_iter().flatten().for_each(|value| is_entangled[value] = true);
-                if let ([Some(a), Some(b)], Some(0)) = (values, pair.offset) {
+                let [Some(a), Some(b)] = values else { continue };
+                groups.union(a.index(), b.index());
+                if pair.offset == Some(0) {
                     webs.union(a.index(), b.index());
                 }
             }
@@ -71,7 +76,14 @@ impl Webs {
                 }
             }
         }
-        Self { by_parameters, by_ties: webs.into_labeling(), is_entangled, is_grounded, zones }
+        Self {
+            by_parameters,
+            by_ties: webs.into_labeling(),
+            by_relations: groups.into_labeling(),
+            is_entangled,
+            is_grounded,
+            zones,
+        }
     }
 
     /// Every zone that the value can reach, sorted. A parameter and its arguments have the same.
@@ -82,5 +94,10 @@ impl Webs {
     /// A number below the number of values, shared by values that parameters and ties join.
     pub fn web(&self, value: Value) -> usize {
         self.by_ties[value.index()]
+    }
+
+    /// The same for values that parameters and any relations join.
+    pub fn group(&self, value: Value) -> usize {
+        self.by_relations[value.index()]
     }
 }

@@ -64,13 +64,35 @@ impl Clauses {
         }
     }
 
-    /// Any assignment of a formula. It may be called again after the formula has grown.
-    pub fn satisfy(&mut self, formula: &Formula) -> Result<Option<Assignment>, Stopped> {
+    /// Any assignment of a formula in which some flags hold, or else those of them that cannot all hold.
+    /// It may be called again after the formula has grown.
+    pub fn satisfy(&mut self, formula: &Formula, assumed: &[Var]) -> Result<Result<Assignment, Vec<Var>>, Stopped> {
         self.read(formula)?;
-        Ok(match self.solve(&[])? {
-            Answer::Model(values) => Some(self.assignment(&values)),
-            Answer::Core(_) => None,
+        self.assume(assumed)
+    }
+
+    fn assume(&mut self, assumed: &[Var]) -> Result<Result<Assignment, Vec<Var>>, Stopped> {
+        let literals = assumed.iter().map(|&var| Lit::positive(self.literals[var].start)).collect_vec();
+        Ok(match self.solve(&literals)? {
+            Answer::Model(values) => Ok(self.assignment(&values)),
+            Answer::Core(core) => Err(assumed
+                .iter()
+                .zip(literals)
+                .filter(|(_, literal)| core.contains(literal))
+                .map(|(&var, _)| var)
+                .collect()),
         })
+    }
+
+    /// Of flags that cannot all hold, as few as the budget allows to find.
+    pub fn shrink(&mut self, mut core: Vec<Var>) -> Vec<Var> {
+        for var in core.clone() {
+            let rest = core.iter().copied().filter(|&other| other != var).collect_vec();
+            if let Some(Ok(Err(smaller))) = (rest.len() < core.len()).then(|| self.assume(&rest)) {
+                core = smaller;
+            }
+        }
+        core
     }
 
     pub(super) fn read(&mut self, formula: &Formula) -> Result<(), Stopped> {

@@ -50,6 +50,10 @@ impl Model<'_> {
     /// overlap with a use stands beside everything that is read or survives.
     pub(super) fn limit_point(&mut self, point: Point) {
         let (task, layout) = (self.frame.task, self.frame.layout);
+        if !self.frame.stations.is_watched(point) {
+            return;
+        }
+        self.formula.topic(("capacity", point));
         let mut occupancy = Occupancy::default();
         let mut defs = &[][..];
         if let Arrival::Stop(stop) = layout.points[point].arrival {
@@ -101,11 +105,16 @@ impl Model<'_> {
 
     pub(super) fn limit(&mut self, occupancy: Occupancy) {
         for (pool, Usage { written, unwritten, reach }) in occupancy.0 {
-            let capacity = self.frame.cells.pools[pool].registers.len();
-            if let Some(saved) = self.saved[pool] {
-                self.formula.at_most(&written, saved);
+            let data = &self.frame.cells.pools[pool];
+            let capacity = data.registers.len();
+            let has_price = !data.priced.is_empty();
+            if has_price && reach > data.unpriced {
+                let paid = Sum::of(data.priced.iter().map(|&atom| self.saved[atom]));
+                self.formula.at_most(&written, paid + i64::from(data.unpriced));
             }
-            if reach > capacity && (self.saved[pool].is_none() || !unwritten.is_zero()) {
+            let paid_at_most =
+                data.priced.iter().map(|&atom| self.frame.cells.pools[atom].registers.len()).sum::<u32>();
+            if reach > capacity && (!has_price || !unwritten.is_zero() || data.unpriced + paid_at_most > capacity) {
                 self.formula.at_most(written + unwritten, i64::from(capacity));
             }
         }

@@ -61,6 +61,7 @@ impl Model<'_> {
         let (task, data) = (self.frame.task, &self.frame.layout.stops[stop]);
         let actions = task.forms(data.inst).map(|(form, _)| Action::Run { inst: data.inst, form });
         let options = actions.filter_map(|action| Some((action, self.options(action)?))).collect_vec();
+        self.formula.topic(("forms", stop));
         let is_optional = task.is_pure(data.inst);
         let is_forced = options.len() == 1 && !is_optional;
         for (action, options) in options {

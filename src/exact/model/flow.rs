@@ -19,6 +19,7 @@ impl Model<'_> {
             let survivors = after.filter(|&after| stations.is_anchored(after)).map(|after| self.stock(after).clone());
             passages.push(Passage { value, before: self.stock(before).clone(), survivors });
         }
+        self.formula.topic(("pass", stop));
         let choices = std::mem::take(&mut self.choices[stop]);
         self.pass(&choices, &passages, Consumption::new());
         self.choices[stop] = choices;
@@ -37,6 +38,7 @@ impl Model<'_> {
             for (source, heirs) in heirs {
                 heirs.iter().for_each(|&heir| self.carry(heir, source));
                 let value = layout.spots[source].value;
+                self.formula.topic(("heirs", source));
                 for bin in (0..cells.shelf(value).bins.len()).filter(|_| heirs.len() > 1) {
                     let inherited = Sum::of(heirs.iter().map(|&heir| self.stock(heir).copies(bin..bin + 1)));
                     self.share_out(value, &self.stock(source).clone(), bin, inherited, heirs.len() as u32);
@@ -50,7 +52,7 @@ impl Model<'_> {
         let data = &layout.gaps[gap];
         let (mut spots, mut stocks) = (Vec::new(), Vec::new());
         for (spot, value) in layout.spots_at(data.to) {
-            let source = layout.spot(data.from, value);
+            let source = layout.spots[spot].source;
             if stations.of(spot) != source.and_then(|source| stations.of(source)) {
                 spots.push(spot);
                 stocks.push((value, self.stock(source).clone()));
@@ -58,6 +60,7 @@ impl Model<'_> {
         }
         if !data.is_open {
             for (spot, (value, earlier)) in spots.into_iter().zip(stocks) {
+                self.formula.topic(("keep", spot));
                 self.keep(value, &self.stock(spot).clone(), &earlier);
             }
             return Ok(());
@@ -82,6 +85,7 @@ impl Model<'_> {
 
     fn carry(&mut self, later: Spot, earlier: Spot) {
         if self.frame.stations.of(later) != self.frame.stations.of(earlier) {
+            self.formula.topic(("carry", later, earlier));
             self.keep(self.frame.layout.spots[later].value, &self.stock(later).clone(), &self.stock(earlier).clone());
         }
     }

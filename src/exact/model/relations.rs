@@ -53,6 +53,16 @@ pub fn require(
 }
 
 fn require_offset(formula: &mut Formula, offset: i64, a: &[Candidate], b: &[Candidate]) {
+    // Among many locations, some pair usually suits at once.
+    if let ([own], [other]) = (a, b) {
+        let has_partner = |at: &Location| {
+            other
+                .locations
+                .binary_search_by_key(&(at.file, i64::from(at.start) + offset), |to| (to.file, to.start.into()))
+                .is_ok()
+        };
+        return formula.at_most(&own.picked, i64::from(own.locations.iter().any(has_partner)));
+    }
     let mut by_start = FxHashMap::<_, SmallVec<[usize; 1]>>::default();
     for (index, other) in b.iter().enumerate() {
         other.locations.iter().for_each(|at| by_start.entry((at.file, i64::from(at.start))).or_default().push(index));

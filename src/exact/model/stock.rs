@@ -57,6 +57,7 @@ impl Model<'_> {
         let always_clobbered =
             choices.iter().find(|choice| choice.chosen.is_one()).map(|choice| &task.recipe(choice.action).clobbers);
         for (spot, value) in layout.spots_at(point).filter(|&(spot, _)| self.frame.stations.of(spot) == Some(spot)) {
+            self.formula.topic(("stock", spot));
             let stock = match defs.iter().position(|&def| def == value) {
                 Some(def) => {
                     self.enlarged(value, &Stock::default(), choices.iter().flat_map(|choice| &choice.operands[def]))

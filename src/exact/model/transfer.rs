@@ -4,6 +4,7 @@
 //! value by then. Every other write pays at least the cheapest way into its zone. So one reload can feed two
 //! copies, and a swap does two writes at half its cost each. Order, temps and clobbers are ignored.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -58,6 +59,7 @@ impl Model<'_> {
     ) -> Result<Vec<Transfer>, Stopped> {
         let mut transfers = Vec::new();
         for (&spot, (value, earlier)) in spots.iter().zip(stocks) {
+            self.formula.topic(("transfer", spot));
             transfers.push(self.add_transfer(gap, *value, earlier, &self.stock(spot).clone()));
             budget.afford(self.formula.estimated_bytes())?;
         }
@@ -85,10 +87,18 @@ impl Model<'_> {
         let shelf = cells.shelf(value);
         let most = |bin: usize| cells.counted_up_to(value, bin).unwrap_or(1);
         let sources = (0..shelf.zones.len()).map(|zone| self.sources(value, zone)).collect_vec();
+        // Where it makes no difference which copy a zone holds, its first write is the only one that matters.
+        let is_single = |bins: &Range<usize>| {
+            bins.len() == 1
+                && most(bins.start) == 1
+                && (cells.plenty.is_some()
+                    || cells.counted_up_to(value, bins.start).is_some()
+                    || !self.frame.webs.is_entangled[value])
+        };
+        let singles = shelf.zones.iter().map(|(_, bins)| is_single(bins)).collect_vec();
         let mut transfer = Transfer { written: Vec::new(), entrances: Vec::new() };
         for (zone, (_, bins)) in shelf.zones.iter().enumerate() {
-            // Where a zone holds one copy at most, its first write is the only one that matters.
-            let is_single = bins.len() == 1 && most(bins.start) == 1;
+            let is_single = singles[zone];
             let cheapest = sources[zone].iter().map(|&(_, price)| price).min().filter(|_| !is_single);
             for &(source, price) in sources[zone].iter().filter(|(source, _)| *source != Source::Zone(zone)) {
                 let taken = self.formula.flag();
@@ -112,9 +122,7 @@ impl Model<'_> {
         }
 
         // Without a move within the zone, even a second copy has to come from elsewhere.
-        for (zone, (_, bins)) in
-            shelf.zones.iter().enumerate().filter(|(_, (_, bins))| bins.len() > 1 || most(bins.start) > 1)
-        {
+        for (zone, (_, bins)) in shelf.zones.iter().enumerate().filter(|&(zone, _)| !singles[zone]) {
             let outside = sources[zone].iter().map(|&(source, _)| match source {
                 Source::Zone(other) if other != zone => Some(transfer.reaches(earlier, other)),
                 _ => None,

@@ -1,67 +1,97 @@
 //! Which spots the pooled model's rows mention. Leaving one out drops rows, so any choice gives a true bound.
 
-use cranelift_entity::SecondaryMap;
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 
 use super::plan::Plan;
-use crate::cost::Cost;
 use crate::engine::Task;
-use crate::exact::cells::{CellData, Cells, Pool};
+use crate::engine::contraction::Role;
+use crate::exact::cells::{CellData, Cells, Focus, Pool};
 use crate::exact::layout::{Arrival, Layout, Point, Spot, StopData};
 use crate::exact::model::{destroyed_uses, written_early, written_late};
 use crate::exact::stations::Anchors;
+use crate::exact::webs::Webs;
 use crate::program::Value;
-use crate::target::FileId;
 
 /// An operand that is confined to so few registers is likely to meet whoever else names them.
 const FEW_REGISTERS: u64 = 4;
 
-/// The spots that instructions and edges mention, and those at which capacity is likely to bind.
+/// Divides the webs that live through a clobber, and counts the values of which a copy is used up while another
+/// is needed.
+pub fn focus(task: &Task, layout: &Layout, webs: &Webs) -> Focus {
+    let (program, mut focus) = (task.program, Focus::default());
+    for stop in layout.stops.values() {
+        let data = &program.insts[stop.inst];
+        for (_, recipe) in task.forms(stop.inst) {
+            let survivors = layout.spots_at(stop.after).filter(|(_, value)| !data.defs.contains(value));
+            if !recipe.clobbers.is_empty() {
+                focus.divided.extend(survivors.map(|(_, value)| webs.web(value)));
+            }
+            let related = recipe
+                .uses()
+                .filter(|&operand| recipe.is_related(operand))
+                .filter_map(|operand| data.operand_value(operand));
+            for (value, count) in related.counts().into_iter().sorted() {
+                if count > 1 || layout.spot(stop.after, value).is_some() {
+                    focus.count(program, value);
+                }
+            }
+        }
+    }
+    for (edge, data) in &program.edges {
+        let supplied =
+            layout.spots_at(layout.entries[data.to]).filter_map(|(_, value)| program.before_binding(edge, value));
+        supplied.duplicates().for_each(|value| focus.count(program, value));
+    }
+    focus
+}
+
+/// The spots that instructions and edges mention, and those that meet a clobber or a fixed register.
 pub fn initial(task: &Task, layout: &Layout, cells: &Cells) -> Anchors {
     let program = task.program;
-    let mut anchors = Anchors::new();
-    let mut is_recomputed = SecondaryMap::<Value, bool>::new();
-    for value in program.values.keys() {
-        task.ingredients(value).for_each(|used| (is_recomputed[used], is_recomputed[value]) = (true, true));
+    let mut anchors = Anchors::default();
+    for (spot, _) in layout.spots.iter().filter(|(_, data)| task.is_recomputed(data.value)) {
+        anchors.roles[spot] = Role::Anchored;
     }
-    layout.spots.iter().for_each(|(spot, data)| anchors[spot] = is_recomputed[data.value]);
-
     for (edge, data) in &program.edges {
         let entry = layout.entries[data.to];
         for (&param, &arg) in program.blocks[data.to].params.iter().zip(&data.args) {
             let Some(spot) = layout.spot(entry, param) else { continue };
             let of_arg = [layout.edge_ends[edge], entry].into_iter().filter_map(|point| layout.spot(point, arg?));
-            of_arg.chain([spot]).for_each(|spot| anchors[spot] = true);
+            of_arg.chain([spot]).for_each(|spot| anchors.roles[spot] = Role::Anchored);
         }
     }
     for stop in layout.stops.values() {
-        at_stop(task, layout, cells, stop).into_iter().for_each(|spot| anchors[spot] = true);
-    }
-
-    let mut unsaved = SecondaryMap::<FileId, u32>::new();
-    for pool in cells.atoms().filter(|pool| pool.save_price == Cost::ZERO) {
-        unsaved[pool.registers.runs()[0].file] += pool.registers.len();
-    }
-    for point in layout.stops.values().flat_map(|stop| [stop.before, stop.after]) {
-        let mut tenants = SecondaryMap::<FileId, (u32, Vec<Spot>)>::new();
-        for (spot, value) in layout.spots_at(point) {
-            let zones = cells.shelf(value).zones.iter().map(|&(zone, _)| &task.zones.all[zone]);
-            for zone in zones.filter(|zone| !zone.is_unlimited).dedup_by(|a, b| a.file == b.file) {
-                tenants[zone.file].0 += zone.width;
-                tenants[zone.file].1.push(spot);
-            }
-        }
-        let crowded = tenants.iter().filter(|&(file, &(pressure, _))| pressure > unsaved[file]);
-        crowded.flat_map(|(_, (_, spots))| spots).for_each(|&spot| anchors[spot] = true);
+        at_operands(task, layout, cells, stop, &mut anchors);
+        at_meetings(task, layout, cells, stop).into_iter().for_each(|spot| anchors.watch(layout, spot));
     }
     anchors
 }
 
-fn at_stop(task: &Task, layout: &Layout, cells: &Cells, stop: &StopData) -> Vec<Spot> {
+fn at_operands(task: &Task, layout: &Layout, cells: &Cells, stop: &StopData, anchors: &mut Anchors) {
     let data = &task.program.insts[stop.inst];
+    for (_, recipe) in task.forms(stop.inst) {
+        for (operand, value) in recipe.uses().filter_map(|operand| Some((operand, data.operand_value(operand)?))) {
+            let Some(spot) = layout.spot(stop.before, value) else { continue };
+            let accepts = |bin: usize| recipe.place(operand).contains(cells.bin(value, bin).locations[0]);
+            let takes_whole_zones =
+                cells.shelf(value).zones.iter().all(|(_, bins)| bins.clone().map(accepts).all_equal());
+            let role = if takes_whole_zones && !recipe.is_related(operand) { Role::Read } else { Role::Anchored };
+            anchors.roles[spot] = anchors.roles[spot].max(role);
+        }
+    }
+    let destroyed = task
+        .forms(stop.inst)
+        .flat_map(|(_, recipe)| destroyed_uses(recipe))
+        .filter_map(|operand| data.operand_value(operand));
+    for spot in destroyed.chain(data.defs.iter().copied()).filter_map(|value| layout.spot(stop.after, value)) {
+        anchors.roles[spot] = Role::Anchored;
+    }
+}
+
+fn at_meetings(task: &Task, layout: &Layout, cells: &Cells, stop: &StopData) -> Vec<Spot> {
     let mut spots = Vec::new();
-    spots.extend(data.used_values().filter_map(|value| layout.spot(stop.before, value)));
-    spots.extend(data.defs.iter().filter_map(|&value| layout.spot(stop.after, value)));
     let mut add = |point: Point, is_affected: &dyn Fn(&CellData) -> bool| {
         let affected = layout
             .spots_at(point)
@@ -69,65 +99,89 @@ fn at_stop(task: &Task, layout: &Layout, cells: &Cells, stop: &StopData) -> Vec<
         spots.extend(affected.map(|(spot, _)| spot));
     };
     for (_, recipe) in task.forms(stop.inst) {
+        let is_clobbered = |cell: &CellData| recipe.clobbers.overlaps(cell.locations[0]);
         if !recipe.clobbers.is_empty() {
-            add(stop.after, &|cell| recipe.clobbers.overlaps(cell.locations[0]));
+            add(stop.after, &is_clobbered);
         }
         for operand in (0..recipe.operands.len()).filter(|&operand| recipe.place(operand).len() <= FEW_REGISTERS) {
-            let point = if recipe.uses().contains(&operand) { stop.before } else { stop.after };
-            add(point, &|cell| cell.locations.iter().all(|&location| recipe.place(operand).contains(location)));
+            let is_use = recipe.uses().contains(&operand);
+            let is_inside =
+                |cell: &CellData| cell.locations.iter().all(|&location| recipe.place(operand).contains(location));
+            add(if is_use { stop.before } else { stop.after }, &|cell| {
+                is_inside(cell) && !(is_use && is_clobbered(cell))
+            });
         }
     }
-    let destroyed = task.forms(stop.inst).flat_map(|(_, recipe)| destroyed_uses(recipe));
-    spots.extend(destroyed.filter_map(|operand| layout.spot(stop.after, data.operand_value(operand)?)));
     spots
 }
 
-/// The spots that are not anchored yet, in each pool that the plan overfills.
-pub fn crowded(plan: &Plan) -> Vec<Spot> {
-    let (task, layout, cells) = (plan.frame.task, plan.frame.layout, plan.frame.cells);
-    let mut spots = Vec::new();
-    for (point, data) in &layout.points {
-        let (stop, operands, defs): (_, fn(&_) -> _, _) = match data.arrival {
-            Arrival::Stop(stop) => (Some(stop), written_late, &task.program.insts[layout.stops[stop].inst].defs[..]),
-            _ => (data.departure, written_early, &[][..]),
+/// A point at which a plan overfills some pools.
+pub struct Crowd {
+    pub point: Point,
+    /// Those of the values that can be in these pools.
+    pub spots: Vec<Spot>,
+    excess: u32,
+    /// The values that are in them, sorted.
+    tenants: Vec<Value>,
+}
+
+/// The worst crowds. One that is much like a worse one waits, since it may well go with that.
+pub fn crowds(plan: &Plan) -> Vec<Crowd> {
+    let mut worst = Vec::<Crowd>::new();
+    let share: usize = std::env::var("SHARE").map_or(4, |s| s.parse().unwrap());
+    let all = plan.frame.layout.points.keys().filter_map(|point| crowd_at(plan, point));
+    for crowd in all.sorted_by_key(|crowd| Reverse(crowd.excess)) {
+        let is_like = |other: &Crowd| {
+            share * crowd.tenants.iter().filter(|value| other.tenants.binary_search(value).is_err()).count()
+                < crowd.tenants.len()
         };
-        let mut occupants = Vec::new();
-        if let Some((choice, regions)) = stop.and_then(|stop| plan.stops[stop].as_ref()) {
-            for operand in operands(task.recipe(choice.action)) {
-                occupants.extend(regions[operand].bin.map(|bin| (task.operand_value(choice.action, operand), bin, 1)));
-            }
-        }
-        for (spot, value) in layout.spots_at(point).filter(|(_, value)| !defs.contains(value)) {
-            occupants.extend(plan.holdings(spot).map(|(bin, count)| (Some(value), bin, count)));
-        }
-        let loads = occupants.into_iter().flat_map(|(value, bin, count)| {
-            let is_written = value.is_none_or(|value| plan.frame.webs.is_grounded[value]);
-            cells
-                .bin(value, bin)
-                .loads
-                .iter()
-                .map(move |&(pool, load)| (pool, [load * count, load * count * u32::from(is_written)]))
-        });
-        let totals = loads.into_grouping_map().reduce(|a, _, b| [a[0] + b[0], a[1] + b[1]]);
-        let is_overfilled = |pool: Pool| {
-            totals
-                .get(&pool)
-                .is_some_and(|&[all, written]| all > cells.pools[pool].registers.len() || written > plan.room(pool))
-        };
-        if totals.keys().any(|&pool| is_overfilled(pool)) {
-            let takes_part = |value: Value| {
-                cells
-                    .shelf(value)
-                    .bins
-                    .iter()
-                    .flat_map(|&cell| &cells.all[cell].loads)
-                    .any(|load| is_overfilled(load.0))
-            };
-            let free = layout
-                .spots_at(point)
-                .filter(|&(spot, value)| !plan.frame.stations.is_anchored(spot) && takes_part(value));
-            spots.extend(free.map(|(spot, _)| spot));
+        if !worst.iter().any(is_like) {
+            worst.push(crowd);
         }
     }
-    spots
+    worst
+}
+
+fn crowd_at(plan: &Plan, point: Point) -> Option<Crowd> {
+    let (task, layout, cells) = (plan.frame.task, plan.frame.layout, plan.frame.cells);
+    let (stop, operands, defs): (_, fn(&_) -> _, _) = match layout.points[point].arrival {
+        Arrival::Stop(stop) => (Some(stop), written_late, &task.program.insts[layout.stops[stop].inst].defs[..]),
+        _ => (layout.points[point].departure, written_early, &[][..]),
+    };
+    let mut occupants = Vec::new();
+    if let Some((choice, regions)) = stop.and_then(|stop| plan.stops[stop].as_ref()) {
+        for operand in operands(task.recipe(choice.action)) {
+            occupants.extend(regions[operand].bin.map(|bin| (task.operand_value(choice.action, operand), bin, 1)));
+        }
+    }
+    for (spot, value) in layout.spots_at(point).filter(|(_, value)| !defs.contains(value)) {
+        occupants.extend(plan.holdings(spot).map(|(bin, count)| (Some(value), bin, count)));
+    }
+    let mut totals = cranelift_entity::SecondaryMap::<Pool, [u32; 2]>::new();
+    for &(value, bin, count) in &occupants {
+        for &(pool, load) in &cells.bin(value, bin).loads {
+            totals[pool][0] += load * count;
+            totals[pool][1] += load * count * u32::from(value.is_none_or(|value| plan.frame.webs.is_grounded[value]));
+        }
+    }
+    let excess = |pool: Pool| {
+        totals[pool][0]
+            .saturating_sub(cells.pools[pool].registers.len())
+            .max(totals[pool][1].saturating_sub(plan.room(pool)))
+    };
+    let overfilled = totals.keys().filter(|&pool| totals[pool][0] > 0 && excess(pool) > 0).collect_vec();
+    let excess = overfilled.iter().map(|&pool| excess(pool)).max()?;
+    let is_inside =
+        |value: Value, bin: usize| cells.bin(value, bin).loads.iter().any(|load| overfilled.contains(&load.0));
+    let takes_part = |value: Value| (0..cells.shelf(value).bins.len()).any(|bin| is_inside(value, bin));
+    let spots = layout.spots_at(point).filter(|&(_, value)| takes_part(value)).map(|(spot, _)| spot).collect_vec();
+    let tenants = occupants
+        .iter()
+        .filter_map(|&(value, bin, _)| value.filter(|&value| is_inside(value, bin)))
+        .sorted()
+        .dedup()
+        .collect();
+    let is_news =
+        !plan.frame.stations.is_watched(point) || spots.iter().any(|&spot| !plan.frame.stations.is_anchored(spot));
+    is_news.then_some(Crowd { point, spots, excess, tenants })
 }

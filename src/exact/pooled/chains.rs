@@ -5,7 +5,7 @@
 //! A link always traces a copy backwards. Where two traces set out from one spot, the value has to be there;
 //! where two arrive at one, they are only known to meet if it has a single copy there.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ use crate::target::Location;
 
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
 /// Further conflicts wait for the next round.
-const MOST_CUTS: usize = 2000;
+const MOST_CUTS: usize = 10_000;
 
 /// Cuts over zones are the stronger. Those over cells also see through copies in a zone's other cells.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,8 +33,8 @@ pub enum Scope {
     Cells,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Node {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Node {
     Copy(Spot, Region),
     Operand { stop: Stop, form: usize, operand: usize, region: Region },
 }
@@ -47,7 +47,7 @@ struct Link {
     offset: i64,
 }
 
-struct Chains<'a> {
+pub struct Chains<'a> {
     frame: Frame<'a>,
     nodes: Vec<Node>,
     numbers: FxHashMap<Node, usize>,
@@ -61,16 +61,10 @@ pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
     if !features::allows(plan.frame.task, PROVED_FOR) {
         return Vec::new();
     }
-    let mut chains = Chains {
-        frame: plan.frame,
-        nodes: Vec::new(),
-        numbers: FxHashMap::default(),
-        links: Vec::new(),
-        positions: Vec::new(),
-    };
+    let mut chains = Chains::new(plan.frame);
     let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope == Scope::Cells), ..region };
-    chains.link_copies(plan, scoped);
-    let other_relations = chains.link_operands(plan, scoped);
+    chains.link_copies(plan, scoped, |value| plan.frame.webs.is_entangled[value]);
+    let other_relations = chains.link_operands(plan, scoped, |_| true);
     let contradicted = chains.position();
 
     let cycles = contradicted.into_iter().map(|link| chains.cut(link.later, link.earlier, Some(link), Vec::new()));
@@ -86,7 +80,33 @@ pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
     cycles.chain(relations).chain(collisions).take(MOST_CUTS).collect()
 }
 
-impl Chains<'_> {
+impl<'a> Chains<'a> {
+    fn new(frame: Frame<'a>) -> Self {
+        Self { frame, nodes: Vec::new(), numbers: FxHashMap::default(), links: Vec::new(), positions: Vec::new() }
+    }
+
+    /// The links that keep a copy of one of these values in its very location.
+    pub fn within_cells(plan: &Plan<'a>, values: &BTreeSet<Value>) -> Self {
+        let mut chains = Self::new(plan.frame);
+        chains.link_copies(plan, |region| region, |value| values.contains(&value));
+        chains.link_operands(plan, |region| region, |offset| offset == 0);
+        chains
+    }
+
+    /// Unless one of these escapes is taken, one location holds a copy at each of the nodes.
+    pub fn tree(&self, nodes: &[Node]) -> Option<Vec<Escape>> {
+        let (&root, others) = nodes.split_first()?;
+        let mut escapes = match root {
+            Node::Copy(spot, region) if others.is_empty() => vec![Escape::Absent(spot, region)],
+            Node::Copy(spot, region) => Vec::from_iter((others.len() > 1).then_some(Escape::Several(spot, region))),
+            Node::Operand { stop, form, operand, region } => vec![Escape::Elsewhere { stop, form, operand, region }],
+        };
+        for other in others {
+            escapes.extend(self.escapes(*self.numbers.get(&root)?, *self.numbers.get(other)?, None)?);
+        }
+        Some(escapes)
+    }
+
     fn number(&mut self, node: Node) -> usize {
         *self.numbers.entry(node).or_insert_with(|| {
             self.nodes.push(node);
@@ -101,9 +121,9 @@ impl Chains<'_> {
         self.links[link.earlier].push(link);
     }
 
-    fn link_copies(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region) {
-        let Frame { task, layout, webs, cells, .. } = self.frame;
-        for (spot, data) in layout.spots.iter().filter(|(_, data)| webs.is_entangled[data.value]) {
+    fn link_copies(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region, is_traced: impl Fn(Value) -> bool) {
+        let Frame { task, layout, cells, .. } = self.frame;
+        for (spot, data) in layout.spots.iter().filter(|(_, data)| is_traced(data.value)) {
             let shelf = cells.shelf(data.value);
             for region in plan.holdings(spot).map(|(bin, _)| scoped(shelf.region_of(bin))).dedup() {
                 let bins = shelf.bins_of(region);
@@ -117,7 +137,12 @@ impl Chains<'_> {
     }
 
     /// Returns the relations that fix no offset.
-    fn link_operands(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region) -> Vec<(usize, usize, Pair)> {
+    fn link_operands(
+        &mut self,
+        plan: &Plan,
+        scoped: impl Fn(Region) -> Region,
+        is_traced: impl Fn(i64) -> bool,
+    ) -> Vec<(usize, usize, Pair)> {
         let Frame { task, layout, cells, .. } = self.frame;
         let mut others = Vec::new();
         for (stop, (choice, regions)) in plan.stops.iter().filter_map(|(stop, taken)| Some((stop, taken.as_ref()?))) {
@@ -125,8 +150,8 @@ impl Chains<'_> {
             let node = |operand: usize| Node::Operand { stop, form, operand, region: scoped(regions[operand]) };
             for pair in &recipe.pairs {
                 match pair.offset {
-                    Some(offset) => self.link(node(pair.a), node(pair.b), offset),
-                    None => others.push((self.number(node(pair.a)), self.number(node(pair.b)), *pair)),
+                    Some(offset) if is_traced(offset) => self.link(node(pair.a), node(pair.b), offset),
+                    _ => others.push((self.number(node(pair.a)), self.number(node(pair.b)), *pair)),
                 }
             }
             for operand in (0..regions.len()).filter(|&operand| recipe.is_related(operand)) {
@@ -228,7 +253,7 @@ impl Chains<'_> {
     }
 
     /// The escapes from a shortest chain between two nodes, which `closing` may make a cycle.
-    fn cut(&self, from: usize, to: usize, closing: Option<Link>, anchors: Vec<Spot>) -> Cut {
+    fn escapes(&self, from: usize, to: usize, closing: Option<Link>) -> Option<Vec<Escape>> {
         let beyond = |link: Link, node: usize| link.later + link.earlier - node;
         let mut reached_by = FxHashMap::from_iter([(from, None)]);
         let mut pending = VecDeque::from([from]);
@@ -244,7 +269,7 @@ impl Chains<'_> {
         let mut escapes = Vec::new();
         let mut next = Some((to, closing));
         while let Some((node, outward)) = next {
-            let inward = reached_by[&node];
+            let inward = *reached_by.get(&node)?;
             next = inward.map(|link| (beyond(link, node), inward));
             let adjacent = [outward, inward.or(closing)].into_iter().flatten();
             let backward = adjacent.clone().filter(|link| link.later == node).count();
@@ -263,7 +288,10 @@ impl Chains<'_> {
                 }
             }
         }
-        escapes.sort_unstable();
-        Cut { escapes, anchors }
+        Some(escapes)
+    }
+
+    fn cut(&self, from: usize, to: usize, closing: Option<Link>, anchors: Vec<Spot>) -> Cut {
+        Cut::any_of(self.escapes(from, to, closing).expect("the nodes are in one group"), anchors)
     }
 }

@@ -1,262 +1,234 @@
-//! Gives a plan's threads their locations with SAT. It only finds allocations, so it may leave some out.
+//! Gives a plan's threads their locations: the hard ones by SAT, then the easy ones first fit.
 
 use std::collections::BTreeMap;
 use std::slice;
 
-use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
-use petgraph::algo::tarjan_scc;
-use petgraph::graphmap::DiGraphMap;
-use rustc_hash::FxHashSet;
 
+use super::interference::{Interference, overlapping};
 use super::plan::Plan;
-use super::threads::{Descent, Threads};
-use crate::allocation::Step;
+use super::threads::{Descent, Locations, Threads};
 use crate::budget::{Budget, Stopped};
-use crate::cost::Cost;
-use crate::exact::Search;
-use crate::exact::layout::{Gap, Point};
-use crate::exact::model::Frame;
+use crate::engine::recipe::{Pair, Test};
+use crate::exact::layout::Gap;
 use crate::exact::model::relations::{Candidate, relate};
-use crate::exact::realise::{Realisation, Sketch, realise};
-use crate::solver::{Assignment, Clauses, Formula, Sum, Var};
-use crate::target::{FileId, Location};
+use crate::solver::{Clauses, Formula, SatSolver, Sum, Var};
+use crate::target::Location;
 
-/// Colouring may be as hard as the whole problem, and the complete model is still to come.
-const WORK: u64 = 60_000;
-/// How often a colouring whose copies form cycles is tried again.
-const UNTANGLING_ROUNDS: usize = 12;
-/// A thread is offered at least so many locations, if it has them.
-const NARROWEST: usize = 40;
+/// So many cores are looked for at once.
+const MOST_CORES: usize = 6;
 
-pub fn run(search: &mut Search, plan: &Plan) -> Result<(), Stopped> {
-    let threads = Threads::new(plan);
-    let Some((conflicts, peaks)) = interference(plan, &threads) else { return Ok(()) };
-    let budget = search.budget.slice(WORK + 20 * plan.frame.layout.points.len() as u64);
-    for slack in [1, 4] {
-        let coloured =
-            Colouring::new(plan, &threads, &conflicts, |file| slack * NARROWEST.max(2 * peaks[file]), &budget)
-                .and_then(|mut colouring| Ok(colouring.offer(search, &budget)? || !colouring.is_narrowed));
-        if coloured != Ok(false) {
-            break;
-        }
-    }
-    search.budget.spend(0)
+/// A cycle of copies in a gap: new and old threads, of which at least one pair must not overlap.
+pub struct Tangle {
+    pub gap: Gap,
+    pub overwrites: Vec<(usize, usize)>,
 }
 
-type Conflicts = Vec<(usize, usize)>;
+/// Threads that cannot all be served while some tangles are avoided.
+pub struct Core {
+    pub threads: Vec<usize>,
+    pub tangles: Vec<usize>,
+}
 
-/// The threads that may not overlap, and the most registers of each file in use at once. `None` if a thread
-/// meets itself.
-fn interference(plan: &Plan, threads: &Threads) -> Option<(Conflicts, SecondaryMap<FileId, usize>)> {
-    let zone = |thread: usize| &plan.frame.task.zones.all[threads.all[thread].zone];
-    let mut conflicts = FxHashSet::default();
-    let mut peaks = SecondaryMap::<FileId, usize>::new();
-    let mut previous = Vec::new();
-    for point in plan.frame.layout.points.keys() {
-        let occupants = threads.occupants(plan, point).into_iter().sorted_unstable().collect_vec();
-        occupants.iter().all_unique().then_some(())?;
-        let mut pressure = SecondaryMap::<FileId, usize>::new();
-        for &own in &occupants {
-            let file = zone(own).file;
-            pressure[file] += (zone(own).width * threads.all[own].count) as usize;
-            peaks[file] = peaks[file].max(pressure[file]);
-            if previous.binary_search(&own).is_err() {
-                let others = occupants.iter().filter(|&&other| other != own && zone(other).file == file);
-                conflicts.extend(others.map(|&other| (own.min(other), own.max(other))));
-            }
-        }
-        previous = occupants;
+#[derive(Clone, Copy)]
+pub struct Puzzle<'a> {
+    pub plan: &'a Plan<'a>,
+    pub threads: &'a Threads<'a>,
+    pub graph: &'a Interference,
+    pub tangles: &'a [Tangle],
+}
+
+pub enum Outcome {
+    Coloured(Locations),
+    Cores(Vec<Core>),
+}
+
+pub fn colour(puzzle: Puzzle, solver: SatSolver, budget: &Budget, seed: u64) -> Result<Outcome, Stopped> {
+    let Puzzle { threads, graph, .. } = puzzle;
+    let easy = graph.easy(threads, &pinned(puzzle));
+    let mut is_hard = vec![true; threads.all.len()];
+    easy.iter().for_each(|&thread| is_hard[thread] = false);
+    let singles = (0..is_hard.len()).filter(|&thread| is_hard[thread] && threads.all[thread].count == 1).collect_vec();
+    let cliques = graph.cliques(&singles);
+    let oversized = cliques
+        .iter()
+        .flat_map(|(domain, cliques)| cliques.iter().filter(|clique| clique.len() > domain.len()).take(MOST_CORES));
+    let cores = oversized.map(|clique| Core { threads: clique.clone(), tangles: Vec::new() }).collect_vec();
+    if !cores.is_empty() {
+        return Ok(Outcome::Cores(cores));
     }
-    Some((conflicts.into_iter().sorted_unstable().collect(), peaks))
+    let mut colouring = Colouring::new(puzzle, &is_hard, budget)?;
+    for (domain, cliques) in &cliques {
+        colouring.break_symmetry(domain, &cliques[0]);
+    }
+    let mut clauses = Clauses::new(solver, budget, seed);
+    let assumed = colouring.served.iter().flatten().chain(&colouring.untangled).copied().collect_vec();
+    let assignment = match clauses.satisfy(&colouring.formula, &assumed)? {
+        Ok(assignment) => assignment,
+        Err(core) => {
+            let core = clauses.shrink(core);
+            let threads = colouring
+                .served
+                .iter()
+                .positions(|served| served.is_some_and(|served| core.contains(&served)))
+                .collect();
+            let tangles = colouring.untangled.iter().positions(|untangled| core.contains(untangled)).collect();
+            return Ok(Outcome::Cores(vec![Core { threads, tangles }]));
+        }
+    };
+    let taken = |thread: usize| {
+        graph
+            .domain(thread)
+            .iter()
+            .zip(&colouring.flags[thread])
+            .filter(|&(_, &var)| assignment[var] > 0)
+            .map(|(&at, _)| at)
+            .collect()
+    };
+    let mut locations: Locations = (0..is_hard.len()).map(taken).collect();
+    for thread in easy {
+        let domain = graph.domain(thread);
+        let mut is_blocked = vec![false; domain.len()];
+        for &at in graph.neighbours[thread].iter().flat_map(|&other| &locations[other]) {
+            is_blocked[overlapping(domain, at)].fill(true);
+        }
+        locations[thread]
+            .push(domain[is_blocked.iter().position(|is_blocked| !is_blocked).expect("the thread is easy")]);
+    }
+    Ok(Outcome::Coloured(locations))
+}
+
+/// The threads of which more is asked than to avoid their neighbours.
+fn pinned(Puzzle { plan, threads, graph, tangles }: Puzzle) -> Vec<bool> {
+    let is_rationed = |thread: usize| {
+        let pools = graph.rationed.iter().map(|&pool| &plan.frame.cells.pools[pool].registers);
+        pools.cartesian_product(graph.domain(thread)).any(|(registers, &at)| registers.overlaps(at))
+    };
+    let mut is_pinned =
+        (0..threads.all.len()).map(|thread| threads.all[thread].count > 1 || is_rationed(thread)).collect_vec();
+    let pairs = threads.descents.iter().map(|descent| (descent.later, descent.earlier));
+    for (a, b) in pairs
+        .chain(threads.relations.iter().map(|&(a, b, _)| (a, b)))
+        .chain(tangles.iter().flat_map(|tangle| tangle.overwrites.clone()))
+    {
+        (is_pinned[a], is_pinned[b]) = (true, true);
+    }
+    is_pinned
 }
 
 struct Colouring<'a> {
-    plan: &'a Plan<'a>,
-    threads: &'a Threads<'a>,
+    puzzle: Puzzle<'a>,
     formula: Formula,
-    /// Each thread's candidates, sorted.
-    domains: Vec<Vec<(Location, Var)>>,
-    /// Whether a large file was only offered in part.
-    is_narrowed: bool,
+    /// For each hard thread, one for each location of its domain.
+    flags: Vec<Vec<Var>>,
+    /// Whether each hard thread, and each tangle, has a say at all. A core is a set of these.
+    served: Vec<Option<Var>>,
+    untangled: Vec<Var>,
 }
 
 impl<'a> Colouring<'a> {
-    fn new(
-        plan: &'a Plan<'a>,
-        threads: &'a Threads<'a>,
-        conflicts: &Conflicts,
-        breadth: impl Fn(FileId) -> usize,
-        budget: &Budget,
-    ) -> Result<Self, Stopped> {
-        let mut colouring =
-            Self { plan, threads, formula: Formula::default(), domains: Vec::new(), is_narrowed: false };
-        colouring.add_domains(breadth, budget)?;
-        colouring.limit_saves();
-        for &(a, b) in conflicts {
-            colouring.keep_apart(a, b, &Sum::from(1));
+    fn new(puzzle: Puzzle<'a>, is_hard: &[bool], budget: &Budget) -> Result<Self, Stopped> {
+        let Puzzle { threads, graph, tangles, .. } = puzzle;
+        let mut colouring = Self {
+            puzzle,
+            formula: Formula::default(),
+            flags: vec![Vec::new(); is_hard.len()],
+            served: vec![None; is_hard.len()],
+            untangled: Vec::new(),
+        };
+        for thread in is_hard.iter().positions(|&is_hard| is_hard) {
+            let formula = &mut colouring.formula;
+            let flags = graph.domain(thread).iter().map(|_| formula.flag()).collect_vec();
+            let served = formula.flag();
+            formula.at_most(served, Sum::of(flags.iter().copied()));
+            formula.at_most(Sum::of(flags.iter().copied()), i64::from(threads.all[thread].count));
+            colouring.flags[thread] = flags;
+            colouring.served[thread] = Some(served);
+            for &other in graph.neighbours[thread].iter().filter(|&&other| other < thread && is_hard[other]) {
+                colouring.keep_apart(thread, other, &Sum::from(1));
+            }
             budget.afford(colouring.formula.estimated_bytes() / 4)?;
         }
+        colouring.limit_saves();
         threads.descents.iter().for_each(|descent| colouring.descend(descent));
-        for (a, b, pair) in &threads.relations {
-            let [a, b] = [a, b].map(|&thread| {
-                let candidates = colouring.domains[thread].iter();
-                candidates
-                    .map(|(at, var)| Candidate {
-                        locations: slice::from_ref(at),
-                        is_boundless: false,
-                        picked: (*var).into(),
-                    })
-                    .collect_vec()
-            });
-            relate(&mut colouring.formula, pair, &Sum::from(1), &a, &b);
+        threads.relations.iter().for_each(|(a, b, pair)| colouring.relate(*a, *b, pair));
+        for Tangle { overwrites, .. } in tangles {
+            let apart = overwrites.iter().map(|_| Sum::from(colouring.formula.flag())).collect_vec();
+            overwrites.iter().zip(&apart).for_each(|(&(a, b), is_apart)| colouring.keep_apart(a, b, is_apart));
+            let (untangled, members) =
+                (colouring.formula.flag(), overwrites.iter().flat_map(|&(a, b)| [a, b]).unique());
+            let ignored = Sum::of(members.map(|thread| colouring.is_ignored(thread)));
+            colouring.formula.at_most(untangled, Sum::of(apart) + ignored);
+            colouring.untangled.push(untangled);
         }
         Ok(colouring)
     }
 
-    fn add_domains(&mut self, breadth: impl Fn(FileId) -> usize, budget: &Budget) -> Result<(), Stopped> {
-        let Frame { task, cells, .. } = self.plan.frame;
-        // Of a pool that no cell divides, the first registers are as good as any.
-        let mut unpaid = FxHashSet::default();
-        for (pool, data) in cells.pools.iter().filter(|(_, data)| data.save_price > Cost::ZERO) {
-            let size = data.registers.len();
-            let mut loading = cells.all.values().filter(|cell| cell.loads.iter().any(|load| load.0 == pool));
-            if self.plan.room(pool) == 0
-                || loading.all(|cell| cell.locations.len() == size as usize && cell.locations[0].width == 1)
-            {
-                unpaid.extend(data.registers.registers().skip(self.plan.room(pool) as usize));
+    fn is_ignored(&self, thread: usize) -> Sum {
+        Sum::from(1) - self.served[thread]
+    }
+
+    /// If nothing tells some registers apart, threads that need different ones may as well take them in order.
+    fn break_symmetry(&mut self, registers: &[Location], clique: &[usize]) {
+        let Puzzle { threads, graph, .. } = self.puzzle;
+        let hard = self.served.iter().positions(Option::is_some).collect_vec();
+        let has_offsets = threads.relations.iter().any(|(_, _, pair)| pair.test != Test::Disjoint);
+        if !has_offsets && graph.rationed.is_empty() && graph.are_interchangeable(registers, &hard) {
+            for (position, &thread) in clique.iter().filter(|&&thread| graph.domain(thread) == registers).enumerate() {
+                self.formula.at_most(self.served[thread], self.flags[thread][position]);
             }
         }
-        for thread in &self.threads.all {
-            let zone = &task.zones.all[thread.zone];
-            let breadth = breadth(zone.file);
-            let is_allowed = |&at: &Location| {
-                thread.places.iter().all(|place| place.contains(at))
-                    && !thread.clobbers.iter().any(|set| set.overlaps(at))
-                    && !(thread.is_written && at.registers().any(|register| unpaid.contains(&register)))
-            };
-            let slots = (1..).map(|index| task.slot(zone.locations[0], index)).take(if zone.is_unlimited {
-                breadth
-            } else {
-                0
-            });
-            let mut allowed = zone.locations.iter().copied().chain(slots).filter(is_allowed);
-            let domain = allowed.by_ref().take(breadth).map(|at| (at, self.formula.flag())).collect_vec();
-            self.is_narrowed |= !zone.is_unlimited && allowed.next().is_some();
-            let taken = Sum::of(domain.iter().map(|&(_, var)| var));
-            self.formula.at_most(1, &taken);
-            self.formula.at_most(taken, i64::from(thread.count));
-            self.domains.push(domain);
-            budget.afford(self.formula.estimated_bytes())?;
-        }
-        Ok(())
+    }
+
+    /// Each operand is in exactly one location, or is ignored and then suits anything.
+    fn relate(&mut self, a: usize, b: usize, pair: &Pair) {
+        let (graph, applies) = (self.puzzle.graph, Sum::from(self.formula.flag()));
+        self.formula.at_most(1, self.is_ignored(a) + self.is_ignored(b) + &applies);
+        let [a, b] = [a, b].map(|thread| {
+            let picks = self.flags[thread].iter().map(|_| Sum::from(self.formula.flag())).collect_vec();
+            picks.iter().zip(&self.flags[thread]).for_each(|(picked, &flag)| self.formula.at_most(picked, flag));
+            self.formula.equal(Sum::of(&picks), &applies);
+            let candidate = |(at, picked)| Candidate { locations: slice::from_ref(at), is_boundless: false, picked };
+            graph.domain(thread).iter().zip(picks).map(candidate).collect_vec()
+        });
+        relate(&mut self.formula, pair, &applies, &a, &b);
     }
 
     fn limit_saves(&mut self) {
-        let cells = self.plan.frame.cells;
-        for (pool, data) in cells.pools.iter().filter(|&(pool, data)| self.plan.room(pool) < data.registers.len()) {
+        let Puzzle { plan, threads, graph, .. } = self.puzzle;
+        for &pool in &graph.rationed {
             let mut paid = BTreeMap::new();
-            let written = self.threads.all.iter().zip(&self.domains).filter(|(thread, _)| thread.is_written);
-            for &(at, var) in written.flat_map(|(_, domain)| domain) {
-                for register in at.registers().filter(|&register| data.registers.overlaps(register)) {
+            let written = (0..threads.all.len()).filter(|&thread| threads.all[thread].is_written);
+            for (at, &var) in written.flat_map(|thread| graph.domain(thread).iter().zip(&self.flags[thread])) {
+                for register in
+                    at.registers().filter(|&register| plan.frame.cells.pools[pool].registers.overlaps(register))
+                {
                     let is_paid = *paid.entry(register).or_insert_with(|| self.formula.flag());
                     self.formula.at_most(var, is_paid);
                 }
             }
-            self.formula.at_most(Sum::of(paid.into_values()), i64::from(self.plan.room(pool)));
+            self.formula.at_most(Sum::of(paid.into_values()), i64::from(plan.room(pool)));
         }
     }
 
     fn keep_apart(&mut self, a: usize, b: usize, condition: &Sum) {
-        let others = &self.domains[b];
-        for &(at, own) in &self.domains[a] {
-            let first = others.partition_point(|(other, _)| other.end() <= at.start);
-            for &(_, other) in others[first..].iter().take_while(|(other, _)| other.overlaps(at)) {
+        let graph = self.puzzle.graph;
+        for (&at, &own) in graph.domain(a).iter().zip(&self.flags[a]) {
+            for &other in &self.flags[b][overlapping(graph.domain(b), at)] {
                 self.formula.at_most(condition.clone() + own + other, 2);
             }
         }
     }
 
-    fn descend(&mut self, &Descent { later, earlier, written }: &Descent) {
-        let (earlier, mut fresh) = (&self.domains[earlier], Sum::default());
-        for &(at, var) in &self.domains[later] {
-            let kept = earlier.binary_search_by_key(&at, |&(at, _)| at).ok().map(|index| earlier[index].1);
+    fn descend(&mut self, &Descent { later, earlier, written, .. }: &Descent) {
+        let (graph, mut fresh) = (self.puzzle.graph, Sum::default());
+        for (at, &var) in graph.domain(later).iter().zip(&self.flags[later]) {
+            let kept = graph.domain(earlier).binary_search(at).ok().map(|index| self.flags[earlier][index]);
             let is_fresh = (written > 0).then(|| self.formula.flag());
-            self.formula.at_most(var, Sum::from(kept) + is_fresh);
+            let is_ignored = self.is_ignored(earlier) + self.is_ignored(later);
+            self.formula.at_most(var, is_ignored + kept + is_fresh);
             fresh += is_fresh;
         }
         self.formula.at_most(fresh, i64::from(written));
-    }
-
-    /// Offers colourings until one costs what the plan does. Returns whether there was any.
-    fn offer(&mut self, search: &mut Search, budget: &Budget) -> Result<bool, Stopped> {
-        let Frame { task, layout, .. } = self.plan.frame;
-        let mut clauses = Clauses::new(search.sat_solver, budget, search.seed);
-        for round in 0..UNTANGLING_ROUNDS {
-            let Some(assignment) = clauses.satisfy(&self.formula)? else { return Ok(round > 0) };
-            let Realisation { allocation, prices } = realise(task, layout, &self.sketch(&assignment));
-            allocation.map(|allocation| search.standing.offer(allocation));
-            let dearer = layout.gaps.keys().filter(|&gap| prices[gap] > self.plan.allowance(gap)).collect_vec();
-            if search.standing.is_settled()
-                || dearer.into_iter().filter(|&gap| self.untangle(gap, &assignment)).count() == 0
-            {
-                break;
-            }
-        }
-        Ok(true)
-    }
-
-    fn locations(&self, thread: usize, assignment: &Assignment) -> impl Iterator<Item = Location> {
-        self.domains[thread].iter().filter(|&&(_, var)| assignment[var] > 0).map(|&(at, _)| at)
-    }
-
-    fn sketch(&self, assignment: &Assignment) -> Sketch {
-        let layout = self.plan.frame.layout;
-        let locations =
-            (0..self.domains.len()).map(|thread| self.locations(thread, assignment).collect_vec()).collect_vec();
-        let mut sketch = Sketch::default();
-        for (spot, data) in &layout.spots {
-            let held = self.threads.of_spot[spot].iter().flat_map(|&thread| &locations[thread]);
-            sketch.states[data.point].extend(held.map(|&at| (at, data.value)));
-        }
-        for (stop, taken) in self.plan.stops.iter() {
-            let operands = self.threads.of_stop[stop].iter().map(|&thread| locations[thread][0]).collect();
-            sketch.stops[stop] = taken.as_ref().map(|(choice, _)| Step { action: choice.action, operands });
-        }
-        sketch
-    }
-
-    /// Forbids each cycle of a gap's copies that overwrite each other's sources. Returns whether it had any.
-    fn untangle(&mut self, gap: Gap, assignment: &Assignment) -> bool {
-        let (layout, threads) = (self.plan.frame.layout, self.threads);
-        let at =
-            |point: Point, value| layout.spot(point, value).into_iter().flat_map(|spot| threads.of_spot[spot].clone());
-        let (from, to) = (layout.gaps[gap].from, layout.gaps[gap].to);
-        let moved = layout
-            .spots_at(to)
-            .map(|(_, value)| value)
-            .filter(|&value| !at(to, value).all(|thread| at(from, value).contains(&thread)));
-        let mut overwrites = DiGraphMap::<_, _>::new();
-        for (a, b) in moved.collect_vec().into_iter().array_combinations().flat_map(|[a, b]| [(a, b), (b, a)]) {
-            let overlap = |&(new, old): &(usize, usize)| {
-                self.locations(new, assignment).any(|new| self.locations(old, assignment).any(|old| old.overlaps(new)))
-            };
-            at(to, a)
-                .cartesian_product(at(from, b).collect_vec())
-                .find(overlap)
-                .map(|threads| overwrites.add_edge(a, b, threads));
-        }
-        let cycles = tarjan_scc(&overwrites).into_iter().filter(|cycle| cycle.len() > 1).collect_vec();
-        for cycle in &cycles {
-            let mut broken = Sum::default();
-            for (_, _, &(new, old)) in overwrites.all_edges().filter(|(a, b, _)| cycle.contains(a) && cycle.contains(b))
-            {
-                let is_apart = Sum::from(self.formula.flag());
-                self.keep_apart(new, old, &is_apart);
-                broken += is_apart;
-            }
-            self.formula.at_most(1, broken);
-        }
-        !cycles.is_empty()
     }
 }

@@ -1,20 +1,24 @@
 //! Rows that are stated about spots and stops, so that they outlive the model in which they were found.
 
 use crate::allocation::Action;
-use crate::exact::cells::Region;
+use crate::exact::cells::{Pool, Region};
 use crate::exact::layout::{Spot, Stop};
 use crate::exact::model::Model;
 use crate::solver::{Assignment, Sum};
 
 /// A way out of a contradiction. Each is a natural number in every solution.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Escape {
     /// The gap that ends at the spot writes its value into the region.
     Written(Spot, Region),
+    /// It does so more often than this.
+    WrittenOver(Spot, Region, u32),
     Present(Spot, Region),
     Absent(Spot, Region),
     /// The region has more than one copy.
     Several(Spot, Region),
+    /// It has more than this.
+    CopiesOver(Spot, Region, u32),
     /// The stop takes another form, or the operand is not in the region.
     Elsewhere {
         stop: Stop,
@@ -22,50 +26,82 @@ pub enum Escape {
         operand: usize,
         region: Region,
     },
+    /// How many registers of the pool have their save cost paid.
+    Paid(Pool),
 }
 
-/// Every allocation takes one of the escapes.
+/// In every allocation, the escapes sum to at least `need`. One may be listed several times.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cut {
     pub escapes: Vec<Escape>,
+    pub need: u32,
     /// Where the argument has values meet. It holds only in models that anchor these.
     pub anchors: Vec<Spot>,
+    /// It also needs the copies at these to be counted, and each write.
+    pub counted: Vec<Spot>,
 }
 
 impl Cut {
+    /// One of the escapes is taken.
+    pub fn any_of(mut escapes: Vec<Escape>, anchors: Vec<Spot>) -> Self {
+        escapes.sort_unstable();
+        escapes.dedup();
+        let counted = escapes.iter().filter_map(|escape| match *escape {
+            Escape::Several(spot, _) | Escape::WrittenOver(spot, ..) | Escape::CopiesOver(spot, ..) => Some(spot),
+            _ => None,
+        });
+        Self { counted: counted.collect(), escapes, need: 1, anchors }
+    }
+
     pub fn apply(&self, model: &mut Model) {
-        model.formula.at_most(1, self.escaped(model));
+        model.formula.topic(&self.escapes);
+        let mut escaped = Sum::default();
+        for repeats in self.escapes.chunk_by(Escape::eq) {
+            let (mut amount, threshold) = measure(model, repeats[0]);
+            if threshold > 0 {
+                let is_over = Sum::from(model.formula.flag());
+                model.formula.at_most(is_over.clone() * (threshold + 1), amount);
+                amount = is_over;
+            }
+            escaped += amount * repeats.len() as i32;
+        }
+        model.formula.at_most(i64::from(self.need), escaped);
     }
 
     /// Whether adding the cut would change anything about a solution.
     pub fn objects_to(&self, model: &Model, assignment: &Assignment) -> bool {
-        !assignment.holds(&self.escaped(model))
+        let taken = self.escapes.iter().map(|&escape| match measure(model, escape) {
+            (amount, 0) => assignment.value(&amount),
+            (amount, threshold) => i64::from(assignment.value(&amount) > threshold.into()),
+        });
+        taken.sum::<i64>() < self.need.into()
     }
+}
 
-    fn escaped(&self, model: &Model) -> Sum {
-        let bins = |spot: Spot, region| model.frame.cells.shelf(model.frame.layout.spots[spot].value).bins_of(region);
-        Sum::of(self.escapes.iter().map(|&escape| {
-            match escape {
-                Escape::Written(spot, region) => model
-                    .transfers
-                    .get(&spot)
-                    .map(|transfer| Sum::of(&transfer.written[bins(spot, region)]))
-                    .unwrap_or_default(),
-                Escape::Present(spot, region) => model.stock(spot).in_region(region),
-                Escape::Absent(spot, region) => Sum::from(1) - model.stock(spot).in_region(region),
-                Escape::Several(spot, region) => {
-                    model.stock(spot).copies(bins(spot, region)) - model.stock(spot).in_region(region)
-                }
-                Escape::Elsewhere { stop, form, operand, region } => {
-                    let choices = model.choices[stop]
-                        .iter()
-                        .filter(|choice| matches!(choice.action, Action::Run { form: own, .. } if own == form));
-                    let picks = choices.flat_map(|choice| &choice.operands[operand]);
-                    let inside =
-                        picks.filter(|pick| pick.region == region || Region { bin: None, ..pick.region } == region);
-                    Sum::from(1) - Sum::of(inside.map(|pick| &pick.picked))
-                }
-            }
-        }))
+/// An amount, which the escape is. With a threshold above 0, it is only whether the amount exceeds that.
+fn measure(model: &Model, escape: Escape) -> (Sum, i32) {
+    let bins = |spot: Spot, region| model.frame.cells.shelf(model.frame.layout.spots[spot].value).bins_of(region);
+    let written = |spot: Spot, region| {
+        model.transfers.get(&spot).map(|transfer| Sum::of(&transfer.written[bins(spot, region)])).unwrap_or_default()
+    };
+    let copies = |spot: Spot, region| model.stock(spot).copies(bins(spot, region));
+    match escape {
+        Escape::Written(spot, region) => (written(spot, region), 0),
+        Escape::WrittenOver(spot, region, count) => (written(spot, region), count as i32),
+        Escape::Present(spot, region) => (model.stock(spot).in_region(region), 0),
+        Escape::Absent(spot, region) => (Sum::from(1) - model.stock(spot).in_region(region), 0),
+        Escape::Several(spot, region) => (copies(spot, region) - model.stock(spot).in_region(region), 0),
+        Escape::CopiesOver(spot, region, count) => {
+            (copies(spot, region) - model.stock(spot).in_region(region), count as i32 - 1)
+        }
+        Escape::Elsewhere { stop, form, operand, region } => {
+            let choices = model.choices[stop]
+                .iter()
+                .filter(|choice| matches!(choice.action, Action::Run { form: own, .. } if own == form));
+            let picks = choices.flat_map(|choice| &choice.operands[operand]);
+            let inside = picks.filter(|pick| pick.region == region || Region { bin: None, ..pick.region } == region);
+            (Sum::from(1) - Sum::of(inside.map(|pick| &pick.picked)), 0)
+        }
+        Escape::Paid(pool) => (model.saved[pool].into(), 0),
     }
 }

@@ -1,5 +1,6 @@
 //! Deadlock cuts. If some values fill a set of registers and have no copy outside it, none of them can move
-//! within it: the first write would destroy another's only copy. So a cycle of copies needs one more write.
+//! within it: the first write would destroy another's only copy. So a cycle of copies needs one more write,
+//! or one more register whose save cost is paid.
 
 use itertools::Itertools;
 use petgraph::algo::tarjan_scc;
@@ -7,6 +8,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::cuts::{Cut, Escape};
 use super::plan::Plan;
+use crate::cost::Cost;
 use crate::exact::cells::Cell;
 use crate::exact::features::{self, Feature};
 use crate::exact::layout::{Arrival, GapData, Point};
@@ -49,7 +51,7 @@ pub fn find(plan: &Plan) -> Vec<Cut> {
 
 /// Cuts that forbid each of the moves, in the gap and on the longest unbranched way to it that is as stuck.
 fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value, usize)]) -> Vec<Cut> {
-    let Frame { task, layout, cells, .. } = plan.frame;
+    let Frame { task, layout, webs, cells, .. } = plan.frame;
     let outside = |value: Value| {
         let is_outside =
             move |&bin: &usize| cells.bin(value, bin).locations.iter().any(|&at| registers.overlap(at) < at.width);
@@ -67,11 +69,22 @@ fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value
             cells.shelf(value).zones.iter().filter(|(_, bins)| bins.clone().any(|bin| !outside(value).contains(&bin)));
         zones.flat_map(|&(zone, _)| &task.zones.leaving[zone]).any(|way| task.target.moves[way.mv].is_swap)
     };
-    let inmates = layout.spots_at(gap.to).map(|(_, value)| value).filter(|&value| !can_swap(value));
+    let priced = cells.pools.iter().filter(|(_, data)| data.save_price > Cost::ZERO);
+    let priced = priced
+        .filter(|(_, data)| data.registers.registers().all(|register| registers.overlaps(register)))
+        .collect_vec();
+    let unpriced = registers.len() - priced.iter().map(|(_, data)| data.registers.len()).sum::<u32>();
+    // Only a value that was written needs a register that is paid for.
+    let inmates = layout
+        .spots_at(gap.to)
+        .map(|(_, value)| value)
+        .filter(|&value| !can_swap(value) && (priced.is_empty() || webs.is_grounded[value]));
     let inmates = inmates.filter(|&value| is_confined(value, gap.from) && is_confined(value, gap.to)).collect_vec();
-    let narrowest =
-        |value: Value| (0..cells.shelf(value).bins.len()).map(|bin| cells.bin(value, bin).locations[0].width).min();
-    if inmates.iter().filter_map(|&value| narrowest(value)).sum::<u32>() < registers.len() {
+    let narrowest = |value: Value| {
+        (0..cells.shelf(value).bins.len()).map(|bin| cells.bin(value, bin).locations[0].width).min().unwrap_or(0)
+    };
+    let filled = inmates.iter().map(|&value| narrowest(value)).sum::<u32>();
+    if filled < unpriced + priced.iter().map(|&(pool, _)| plan.room(pool)).sum::<u32>() {
         return Vec::new();
     }
 
@@ -87,12 +100,14 @@ fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value
         let escapes_at = |points: Vec<Point>, escape: fn(_, _) -> Escape| {
             spots(points).flat_map(move |spot| {
                 let value = layout.spots[spot].value;
-                outside(value).map(move |bin| escape(spot, cells.shelf(value).region_of(bin)))
+                let escapes = outside(value).map(move |bin| escape(spot, cells.shelf(value).region_of(bin)));
+                escapes.flat_map(move |escape| std::iter::repeat_n(escape, narrowest(value) as usize))
             })
         };
         let gap_ends = rest.iter().copied().filter(|&point| matches!(layout.points[point].arrival, Arrival::Gap(_)));
         let shared = escapes_at(vec![start], Escape::Present)
             .chain(escapes_at(gap_ends.collect(), Escape::Written))
+            .chain(priced.iter().map(|&(pool, _)| Escape::Paid(pool)))
             .collect_vec();
         // Anchors at the blocks' borders keep the moves of this way on it.
         let entries = rest.iter().copied().filter(|&point| matches!(layout.points[point].arrival, Arrival::Entry(_)));
@@ -104,7 +119,12 @@ fn against(plan: &Plan, gap: &GapData, registers: &RegisterSet, moving: &[(Value
             let ends = layout.spot(start, value).zip(layout.spot(gap.to, value));
             cuts.extend(ends.map(|(first, last)| {
                 let own = [Escape::Present(first, region), Escape::Absent(last, region)];
-                Cut { escapes: shared.iter().copied().chain(own).collect(), anchors: anchors.clone() }
+                Cut {
+                    escapes: shared.iter().copied().chain(own).collect(),
+                    need: filled + 1 - unpriced,
+                    anchors: anchors.clone(),
+                    counted: Vec::new(),
+                }
             }));
         }
     }

@@ -3,8 +3,12 @@
 mod anchors;
 mod chains;
 mod colouring;
+mod cores;
 mod cuts;
 mod deadlocks;
+mod interference;
+mod packing;
+mod placement;
 mod plan;
 mod threads;
 
@@ -18,7 +22,7 @@ use super::model::{Detail, Frame, Model};
 use super::stations::Stations;
 use super::webs::Webs;
 use crate::budget::Stopped;
-use crate::solver::Optimiser;
+use crate::solver::{Basis, Optimiser};
 use chains::Scope;
 use cuts::Cut;
 use plan::Plan;
@@ -26,38 +30,53 @@ use plan::Plan;
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
 
 /// Returns once the search is settled, or nothing more is known against the model's solution.
-pub fn run(search: &mut Search, layout: &Layout) -> Result<(), Stopped> {
+pub fn run(search: &mut Search, layout: &Layout, webs: &Webs) -> Result<(), Stopped> {
     let task = search.task;
     if !features::allows(task, PROVED_FOR) {
         return Ok(());
     }
-    let webs = Webs::new(task);
-    let cells = Cells::pooled(task, &webs, layout);
-    let mut anchors = anchors::initial(task, layout, &cells);
-    let mut cuts = BTreeSet::<Cut>::new();
+    let budget = search.budget;
+    let mut focus = anchors::focus(task, layout, webs);
+    let mut anchors = anchors::initial(task, layout, &Cells::pooled(task, webs, layout, &focus));
+    let (mut cuts, mut basis) = (BTreeSet::<Cut>::new(), Basis::default());
+    let mut enough = u128::MAX;
     loop {
-        let stations = Stations::around(task, layout, &anchors);
-        let frame = Frame { task, layout, webs: &webs, cells: &cells, stations: &stations };
-        let mut model = Model::new(frame, &Detail::default(), search.budget)?;
+        let cells = budget.timed("cells", || Cells::pooled(task, webs, layout, &focus));
+        let stations = budget.timed("stations", || Stations::around(task, layout, &anchors));
+        let frame = Frame { task, layout, webs, cells: &cells, stations: &stations };
+        let mut model = budget.timed("encoding", || Model::new(frame, &Detail::default(), budget))?;
         cuts.iter().for_each(|cut| cut.apply(&mut model));
-        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp, search.floor(), None)? else {
+        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp, enough, Some(&mut basis))? else {
             return Ok(());
         };
-        let plan = Plan::new(&model, &assignment);
+        let plan = budget.timed("plan", || Plan::new(&model, &assignment));
 
         let is_news = |cut: &Cut| !cuts.contains(cut) && cut.objects_to(&model, &assignment);
-        let mut found: Vec<Cut> = chains::find(&plan, Scope::Zones).into_iter().filter(is_news).collect();
+        let mut found: Vec<Cut> =
+            budget.timed("chains", || chains::find(&plan, Scope::Zones)).into_iter().filter(is_news).collect();
         if found.is_empty() {
-            found.extend(chains::find(&plan, Scope::Cells).into_iter().filter(is_news));
+            found.extend(budget.timed("chains", || chains::find(&plan, Scope::Cells)).into_iter().filter(is_news));
         }
-        found.extend(deadlocks::find(&plan).into_iter().filter(is_news));
-        let crowded = anchors::crowded(&plan);
-        if found.is_empty() && crowded.is_empty() {
-            return colouring::run(search, &plan);
+        found.extend(budget.timed("deadlocks", || deadlocks::find(&plan)).into_iter().filter(is_news));
+        let crowds = budget.timed("crowds", || anchors::crowds(&plan));
+        if found.is_empty() && crowds.is_empty() {
+            found.extend(placement::run(search, &plan)?.into_iter().filter(is_news));
+            let weight = model.formula.weigh(&assignment);
+            let is_stuck = found.is_empty() && weight < search.ceiling();
+            if search.standing.is_settled() || (is_stuck && weight <= search.floor()) {
+                return Ok(());
+            }
+            // With nothing to hold against this solution, only the lightest can tell more.
+            enough = if is_stuck { search.floor() } else { u128::MAX };
         }
-        for spot in crowded.into_iter().chain(found.iter().flat_map(|cut| cut.anchors.iter().copied())) {
-            anchors[spot] = true;
+        for crowd in crowds {
+            anchors.watched[crowd.point] = true;
+            crowd.spots.into_iter().for_each(|spot| anchors.watch(layout, spot));
         }
-        cuts.extend(found);
+        for cut in found {
+            cut.anchors.iter().for_each(|&spot| anchors.watch(layout, spot));
+            cut.counted.iter().for_each(|&spot| focus.count(task.program, layout.spots[spot].value));
+            cuts.insert(cut);
+        }
     }
 }

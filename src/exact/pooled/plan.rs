@@ -28,20 +28,24 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(model: &'a Model<'a>, assignment: &'a Assignment) -> Self {
-        let Frame { layout, cells, .. } = model.frame;
+        let Frame { layout, cells, stations, .. } = model.frame;
         let taken =
             |stop| Choice::taken(&model.choices[stop], assignment).map(|choice| (choice, choice.regions(assignment)));
-        let holdings = layout.spots.iter().map(|(spot, data)| {
+        let mut holdings = SecondaryMap::<Spot, SmallVec<_>>::with_capacity(layout.spots.len());
+        for (spot, data) in layout.spots.iter().filter(|&(spot, _)| stations.of(spot) == Some(spot)) {
             let count = |bin: usize| assignment.value(&model.stock(spot).copies(bin..bin + 1)) as u32;
             let all = (0..cells.shelf(data.value).bins.len()).map(|bin| Holding {
                 bin: bin as u32,
                 count: count(bin),
                 is_read: false,
             });
-            (spot, all.filter(|holding| holding.count > 0).collect())
-        });
+            holdings[spot] = all.filter(|holding| holding.count > 0).collect();
+        }
+        for spot in layout.spots.keys() {
+            holdings[spot] = stations.of(spot).map(|station| holdings[station].clone()).unwrap_or_default();
+        }
         let stops = layout.stops.keys().map(|stop| (stop, taken(stop))).collect();
-        let mut plan = Self { frame: model.frame, stops, model, assignment, holdings: holdings.collect() };
+        let mut plan = Self { frame: model.frame, stops, model, assignment, holdings };
         plan.mark_what_is_read();
         plan
     }
@@ -76,7 +80,7 @@ impl<'a> Plan<'a> {
         let mut read = Vec::new();
         for (&spot, transfer) in &self.model.transfers {
             let (value, Some(gap)) = (layout.spots[spot].value, layout.open_gap_into(spot)) else { continue };
-            let start = |value| layout.spot(layout.gaps[gap].from, value);
+            let start = |own| layout.spot(layout.gaps[gap].to, own).and_then(|spot| layout.spots[spot].source);
             for (zone, (_, bins)) in cells.shelf(value).zones.iter().enumerate() {
                 let mut taken = transfer.entrances.iter().filter(|entrance| self.assignment[entrance.taken] > 0);
                 let is_entered = taken.clone().any(|entrance| entrance.zone == zone);
@@ -116,7 +120,9 @@ impl<'a> Plan<'a> {
 
     /// How many registers of a pool may be written.
     pub fn room(&self, pool: Pool) -> u32 {
-        self.model.saved[pool].map_or(self.frame.cells.pools[pool].registers.len(), |saved| self.assignment[saved])
+        let data = &self.frame.cells.pools[pool];
+        let paid = Sum::of(data.priced.iter().map(|&atom| self.model.saved[atom]));
+        data.registers.len().min(data.unpriced + self.assignment.value(&paid) as u32)
     }
 
     /// What a gap may cost when it runs, in halves of a unit.

@@ -1,24 +1,51 @@
 //! Groups a plan's copies and operands into threads, each of which keeps the same locations throughout.
 
+use std::ops::Range;
+
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 use smallvec::SmallVec;
 
+use super::chains::Node;
 use super::plan::Plan;
+use crate::allocation::Action;
+use crate::engine::Task;
 use crate::engine::recipe::{Pair, Test};
 use crate::engine::zones::Zone;
-use crate::exact::layout::{Arrival, Point, Spot, Stop};
+use crate::exact::cells::Cell;
+use crate::exact::layout::{Arrival, Spot, Stop};
 use crate::exact::model::Frame;
-use crate::target::{Place, RegisterSet};
+use crate::target::{Location, Place, RegisterSet};
 
 pub struct Thread<'a> {
     pub zone: Zone,
+    /// Where the plan has it. It may go elsewhere in the zone.
+    pub cell: Cell,
     /// It has at least one location, and at most so many.
     pub count: u32,
     pub is_written: bool,
     pub places: Vec<&'a Place>,
     pub clobbers: Vec<&'a RegisterSet>,
+    /// The numbers of the points at which it takes up its locations, sorted.
+    pub spans: Vec<Range<u32>>,
+}
+
+/// For each thread.
+pub type Locations = Vec<SmallVec<[Location; 1]>>;
+
+impl Thread<'_> {
+    pub fn accepts(&self, at: Location) -> bool {
+        self.places.iter().all(|place| place.contains(at)) && !self.clobbers.iter().any(|set| set.overlaps(at))
+    }
+
+    /// All that it accepts, in order. In an unlimited file they do not end.
+    pub fn locations(&self, task: &Task) -> impl Iterator<Item = Location> {
+        let zone = &task.zones.all[self.zone];
+        let slots = (1..).map(|index| task.slot(zone.locations[0], index));
+        let slots = slots.take_while(|_| zone.is_unlimited && self.accepts(zone.locations[0]));
+        zone.locations.iter().copied().chain(slots).filter(|&at| self.accepts(at))
+    }
 }
 
 /// The locations of `later` are among those of `earlier`, but for so many.
@@ -26,6 +53,8 @@ pub struct Descent {
     pub later: usize,
     pub earlier: usize,
     pub written: u32,
+    /// Where `later` starts, and the spot that it comes from. `None` for a def.
+    pub link: Option<(Node, Spot)>,
 }
 
 #[derive(Default)]
@@ -44,35 +73,58 @@ impl<'a> Threads<'a> {
         threads.add_copies(plan);
         threads.add_operands(plan);
         threads.merge();
+        threads.add_spans(plan);
         threads
     }
 
-    fn add(&mut self, zone: Zone, count: u32, is_written: bool) -> usize {
-        self.all.push(Thread { zone, count, is_written, places: Vec::new(), clobbers: Vec::new() });
+    fn add(&mut self, zone: Zone, cell: Cell, count: u32, is_written: bool) -> usize {
+        self.all.push(Thread {
+            zone,
+            cell,
+            count,
+            is_written,
+            places: Vec::new(),
+            clobbers: Vec::new(),
+            spans: Vec::new(),
+        });
         self.all.len() - 1
     }
 
-    fn find(&self, spot: Spot, zone: Zone) -> Option<usize> {
-        self.of_spot[spot].iter().copied().find(|&thread| self.all[thread].zone == zone)
+    fn find(&self, spot: Spot, cells: &[Cell]) -> Option<usize> {
+        self.of_spot[spot].iter().copied().find(|&thread| cells.contains(&self.all[thread].cell))
     }
 
+    /// A thread with several copies runs straight, and all that descends from it starts at its end.
     fn add_copies(&mut self, plan: &Plan<'a>) {
         let Frame { task, layout, webs, cells, .. } = plan.frame;
+        let mut starts = Vec::new();
         for (spot, data) in &layout.spots {
-            for (zone, bins) in &cells.shelf(data.value).zones {
-                if let count @ 1.. = plan.copies(spot, bins.clone()) {
-                    let thread = self.add(*zone, count, webs.is_grounded[data.value]);
-                    self.of_spot[spot].push(thread);
-                }
+            let is_straight = || match layout.points[data.point].arrival {
+                Arrival::Gap(gap) => layout.gaps[gap].edge.is_none(),
+                Arrival::Stop(stop) => !task.program.insts[layout.stops[stop].inst].uses.contains(&Some(data.value)),
+                Arrival::Entry(_) => false,
+            };
+            let shelf = cells.shelf(data.value);
+            for (bin, count) in plan.holdings(spot) {
+                let (cell, region, written) = (shelf.bins[bin], shelf.region_of(bin), plan.written(spot, bin..bin + 1));
+                let earlier = data.source.and_then(|source| self.find(source, &[cell]));
+                let continued = earlier
+                    .filter(|&thread| written == 0 && self.all[thread].count == count && (count == 1 || is_straight()));
+                let thread = continued
+                    .unwrap_or_else(|| self.add(shelf.zones[region.zone].0, cell, count, webs.is_grounded[data.value]));
+                starts.extend((continued.is_none() && written < count).then_some((spot, region, thread, written)));
+                self.of_spot[spot].push(thread);
             }
         }
-        for (spot, data) in &layout.spots {
-            for (zone, bins) in &cells.shelf(data.value).zones {
-                let Some(later) = self.find(spot, *zone) else { continue };
-                let written = plan.written(spot, bins.clone());
-                for source in layout.sources(task, spot).filter(|_| written < self.all[later].count).collect_vec() {
-                    self.descents.extend(self.find(source, *zone).map(|earlier| Descent { later, earlier, written }));
-                }
+        for (spot, region, later, written) in starts {
+            for source in layout.sources(task, spot) {
+                let link = Some((Node::Copy(spot, region), source));
+                self.descents.extend(self.find(source, &[self.all[later].cell]).map(|earlier| Descent {
+                    later,
+                    earlier,
+                    written,
+                    link,
+                }));
             }
         }
     }
@@ -80,18 +132,31 @@ impl<'a> Threads<'a> {
     fn add_operands(&mut self, plan: &Plan<'a>) {
         let Frame { task, layout, cells, .. } = plan.frame;
         for (stop, (choice, regions)) in plan.stops.iter().filter_map(|(stop, taken)| Some((stop, taken.as_ref()?))) {
-            let (recipe, data) = (task.recipe(choice.action), &layout.stops[stop]);
-            for (operand, region) in regions.iter().enumerate() {
+            let (recipe, data, Action::Run { form, .. }) =
+                (task.recipe(choice.action), &layout.stops[stop], choice.action)
+            else {
+                continue;
+            };
+            for (operand, &region) in regions.iter().enumerate() {
                 let (value, is_use) = (task.operand_value(choice.action, operand), recipe.uses().contains(&operand));
-                let zone = cells.shelf(value).zones[region.zone].0;
-                let own = self.add(zone, 1, !is_use);
+                let shelf = cells.shelf(value);
+                let picked = &shelf.bins[shelf.bins_of(region)];
+                let spot = value.and_then(|value| layout.spot(if is_use { data.before } else { data.after }, value));
+                let held = spot.and_then(|spot| self.find(spot, picked));
+                let own = self.add(
+                    shelf.zones[region.zone].0,
+                    held.map_or(picked[0], |held| self.all[held].cell),
+                    1,
+                    !is_use,
+                );
                 self.all[own].places.push(recipe.place(operand));
                 self.of_stop[stop].push(own);
-                let spot = value.and_then(|value| layout.spot(if is_use { data.before } else { data.after }, value));
-                if let Some(held) = spot.and_then(|spot| self.find(spot, zone)) {
+                self.descents.extend(held.map(|held| {
                     let (later, earlier) = if is_use { (own, held) } else { (held, own) };
-                    self.descents.push(Descent { later, earlier, written: 0 });
-                }
+                    let link =
+                        spot.filter(|_| is_use).map(|spot| (Node::Operand { stop, form, operand, region }, spot));
+                    Descent { later, earlier, written: 0, link }
+                }));
             }
             let apart = recipe.uses().cartesian_product(recipe.temps()).map(|(a, b)| Pair {
                 a,
@@ -116,21 +181,22 @@ impl<'a> Threads<'a> {
     /// Threads that must have the same locations become one.
     fn merge(&mut self) {
         let mut groups = UnionFind::new(self.all.len());
-        for Descent { later, earlier, .. } in
-            self.descents.extract_if(.., |d| d.written == 0 && self.all[d.later].count == self.all[d.earlier].count)
+        for Descent { later, earlier, .. } in self
+            .descents
+            .extract_if(.., |d| d.written == 0 && self.all[d.later].count == 1 && self.all[d.earlier].count == 1)
         {
             groups.union(later, earlier);
         }
         for (a, b, _) in self
             .relations
-            .extract_if(.., |(a, b, pair)| pair.offset == Some(0) && self.all[*a].zone == self.all[*b].zone)
+            .extract_if(.., |(a, b, pair)| pair.offset == Some(0) && self.all[*a].cell == self.all[*b].cell)
         {
             groups.union(a, b);
         }
         let mut numbers = vec![None; self.all.len()];
         for (index, thread) in std::mem::take(&mut self.all).into_iter().enumerate() {
-            let number =
-                *numbers[groups.find_mut(index)].get_or_insert_with(|| self.add(thread.zone, thread.count, false));
+            let number = *numbers[groups.find_mut(index)]
+                .get_or_insert_with(|| self.add(thread.zone, thread.cell, thread.count, false));
             let merged = &mut self.all[number];
             merged.is_written |= thread.is_written;
             merged.places.extend(thread.places);
@@ -154,19 +220,34 @@ impl<'a> Threads<'a> {
         }
     }
 
-    /// The threads that need different registers at a point.
-    pub fn occupants(&self, plan: &Plan, point: Point) -> Vec<usize> {
+    /// A def or a temp takes its location just after its stop. A copy keeps its own up to its value's next spot.
+    fn add_spans(&mut self, plan: &Plan) {
         let Frame { task, layout, .. } = plan.frame;
-        let (mut occupants, mut defs) = (Vec::new(), &[][..]);
-        if let Arrival::Stop(stop) = layout.points[point].arrival
-            && let Some((choice, _)) = &plan.stops[stop]
-        {
-            let recipe = task.recipe(choice.action);
-            occupants.extend(recipe.defs().chain(recipe.temps()).map(|operand| self.of_stop[stop][operand]));
-            defs = &task.program.insts[layout.stops[stop].inst].defs;
+        let mut add = |threads: &[usize], span: Range<u32>| {
+            threads.iter().for_each(|&thread| self.all[thread].spans.push(span.clone()))
+        };
+        for (stop, (choice, _)) in plan.stops.iter().filter_map(|(stop, taken)| Some((stop, taken.as_ref()?))) {
+            let (recipe, after) = (task.recipe(choice.action), layout.stops[stop].after.as_u32());
+            recipe
+                .defs()
+                .chain(recipe.temps())
+                .for_each(|operand| add(&[self.of_stop[stop][operand]], after..after + 1));
         }
-        let others = layout.spots_at(point).filter(|(_, value)| !defs.contains(value));
-        occupants.extend(others.flat_map(|(spot, _)| &self.of_spot[spot]));
-        occupants
+        for (spot, data) in &layout.spots {
+            let (point, arrival) = (data.point.as_u32(), layout.points[data.point].arrival);
+            if data.source.is_some() || !matches!(arrival, Arrival::Stop(_)) {
+                add(&self.of_spot[spot], point..point + 1);
+            }
+            if let (Some(source), Arrival::Gap(gap)) = (data.source, arrival)
+                && layout.spots[source].point != layout.gaps[gap].from
+            {
+                add(&self.of_spot[source], layout.spots[source].point.as_u32() + 1..point);
+            }
+        }
+        for thread in &mut self.all {
+            let spans = thread.spans.drain(..).sorted_unstable_by_key(|span| span.start);
+            thread.spans =
+                spans.coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) }).collect();
+        }
     }
 }
