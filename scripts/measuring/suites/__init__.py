@@ -1,0 +1,18 @@
+"""The suites, in the order of the page. Each gives no report if `--only` leaves it no instance."""
+
+from collections.abc import Callable
+
+from ..bench import Bench
+from ..page import Report
+from . import banks, functions, greedy, plain, rivals, wide
+
+SUITES: dict[str, Callable[[Bench], Report | None]] = {
+    "cases": plain.cases,
+    "functions": functions.measure,
+    "pressure": plain.pressure,
+    "wide": wide.measure,
+    "banks": banks.measure,
+    "greedy": greedy.measure,
+    "rivals": rivals.measure,
+    "examples": plain.examples,
+}
