@@ -8,6 +8,7 @@ use crate::instance::Instance;
 use crate::solution::{Problem, Solution, Status};
 
 const STOPPED: &str = "the search was stopped before it ended";
+const WITHIN_GAP: &str = "the search ended within the accepted gap";
 const TOO_LARGE: &str = "the search ended at a model too large for the memory limit";
 
 pub fn answer(
@@ -44,6 +45,9 @@ pub fn answer(
     let mut standing = Standing::new(&task, problem.kind, &mut observe);
     if search(&task, &mut standing).is_err() && !standing.is_settled() {
         standing.known.notes.push(if budget.is_spent() { STOPPED } else { TOO_LARGE }.into());
+    }
+    if standing.accepted_gap > 0.0 && standing.is_settled() && standing.known.status() == Status::Feasible {
+        standing.known.notes.push(WITHIN_GAP.into());
     }
     if !is_affordable(&standing.known) && !standing.known.is_infeasible {
         let message = format!("the best allocation found costs more than the limit of {}", Cost::MAX);

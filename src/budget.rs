@@ -14,13 +14,13 @@ pub struct Budget {
     deadline: Option<Instant>,
     work_limit: u64,
     memory_limit: usize,
+    work: Arc<AtomicU64>,
     shared: Arc<Shared>,
 }
 
 #[derive(Debug, Default)]
 struct Shared {
     cancelled: AtomicBool,
-    work: AtomicU64,
     stats: Mutex<Stats>,
 }
 
@@ -31,7 +31,13 @@ pub(crate) struct Stopped;
 impl Default for Budget {
     /// No limit on time or work, and 2 GiB of memory.
     fn default() -> Self {
-        Self { deadline: None, work_limit: u64::MAX, memory_limit: 2 << 30, shared: Arc::default() }
+        Self {
+            deadline: None,
+            work_limit: u64::MAX,
+            memory_limit: 2 << 30,
+            work: Arc::default(),
+            shared: Arc::default(),
+        }
     }
 }
 
@@ -44,6 +50,7 @@ impl Budget {
     }
 
     /// Ends the budget after so many units of work: solver iterations, search nodes and model rows.
+    /// Without a time limit, the result then depends on neither the machine's load nor the number of threads.
     /// What a unit buys may change between releases.
     #[must_use]
     pub fn with_work_limit(mut self, units: u64) -> Self {
@@ -94,7 +101,7 @@ impl Budget {
     }
 
     pub(crate) fn spend(&self, work: u64) -> Result<(), Stopped> {
-        self.shared.work.fetch_add(work, Ordering::Relaxed);
+        self.work.fetch_add(work, Ordering::Relaxed);
         if self.is_spent() { Err(Stopped) } else { Ok(()) }
     }
 
@@ -116,7 +123,17 @@ impl Budget {
         self.clone().with_work_limit(self.work_limit.min(self.work_done().saturating_add(work)))
     }
 
-    fn work_done(&self) -> u64 {
-        self.shared.work.load(Ordering::Relaxed)
+    /// The same budget for a search on the side, which counts its own work.
+    pub(crate) fn fork(&self, work: u64) -> Self {
+        Self { work_limit: work, work: Arc::default(), ..self.clone() }
+    }
+
+    /// Ends a fork.
+    pub(crate) fn exhaust(&self) {
+        self.work.fetch_max(self.work_limit, Ordering::Relaxed);
+    }
+
+    pub(crate) fn work_done(&self) -> u64 {
+        self.work.load(Ordering::Relaxed)
     }
 }

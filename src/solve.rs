@@ -1,8 +1,12 @@
 //! The engines that allocate, and their options.
 
+use std::num::NonZeroUsize;
+
+use crate::allocation::Allocation;
 use crate::answer::answer;
 use crate::banks::{self, BankOptions};
 use crate::budget::{Budget, Stopped};
+use crate::check::replay;
 use crate::engine::{Standing, Task};
 use crate::exact::{self, Search};
 use crate::format::Diagnostic;
@@ -63,11 +67,17 @@ pub struct Options {
     pub reserve: Option<String>,
     /// Selects banks first, and keeps each operand in those. The solution records them.
     pub banks_first: Option<BankOptions>,
+    /// How many threads may run, of which two are used at most. The default is the machine's.
+    pub threads: Option<NonZeroUsize>,
+    /// An allocation to begin from. The result costs no more.
+    pub start: Option<Solution>,
+    /// Stop once [`Solution::gap`] is at most this, from 0 to 1.
+    pub gap: f64,
 }
 
 /// Returns the best checked allocation and the best bound that the budget allows.
 ///
-/// It is an error if `options` names an unknown register, or if the cost is past [`Cost::MAX`](crate::Cost::MAX).
+/// It is an error if `options` names an unknown register, starts from an invalid allocation, or if the cost is past [`Cost::MAX`](crate::Cost::MAX).
 pub fn solve(instance: &Instance, options: &Options, budget: &Budget) -> Result<Solution, Diagnostic> {
     solve_observed(instance, options, budget, |_| {})
 }
@@ -98,19 +108,44 @@ pub fn solve_observed(
         };
         problem.banks = banks::of_operands(chosen);
     }
-    answer(instance, &problem, engine, budget, &mut observer, |task, standing| run(task, standing, options, budget))
+    let start = options.start.as_ref().map(|start| valid_start(instance, &problem, start)).transpose()?;
+    answer(instance, &problem, engine, budget, &mut observer, |task, standing| {
+        standing.accepted_gap = options.gap.clamp(0.0, 1.0);
+        start.map(|allocation| standing.offer(allocation));
+        run(task, standing, options, budget)
+    })
+}
+
+/// Only the allocation counts; what the solution claims is not believed.
+fn valid_start(instance: &Instance, problem: &Problem, start: &Solution) -> Result<Allocation, Diagnostic> {
+    let refuse = |reason: String| {
+        Diagnostic::general(
+            format!("cannot start from this solution: {reason}"),
+            "start from one that `check` accepts, and that leaves the reserved registers alone",
+        )
+    };
+    let allocation = start
+        .allocation
+        .as_deref()
+        .filter(|_| start.instance == instance.fingerprint && start.problem.kind == problem.kind);
+    let allocation = allocation.ok_or_else(|| refuse("it has no allocation of this instance".into()))?;
+    let (target, program) = instance.under(problem);
+    replay(problem.kind, &target, &program, allocation)
+        .map(|_| allocation.clone())
+        .map_err(|fault| refuse(fault.to_string()))
 }
 
 fn run<'a>(task: &'a Task, standing: &mut Standing<'a>, options: &Options, budget: &Budget) -> Result<(), Stopped> {
     if matches!(options.engine, Engine::LinearScan | Engine::Colouring | Engine::Priority | Engine::Regalloc2) {
-        return heuristic::run(options.engine, task, standing, budget);
+        return budget.timed(options.engine.name(), || heuristic::run(options.engine, task, standing, budget));
     }
-    greedy::run(task, standing, budget)?;
-    let mut search = Search { task, standing, budget, sat_solver: options.sat_solver, seed: options.seed };
+    budget.timed("greedy", || greedy::run(task, standing, budget))?;
+    let threads = options.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let mut search = Search { task, standing, budget, sat_solver: options.sat_solver, seed: options.seed, threads };
     match options.engine {
         Engine::Auto => {
             // On classical machines this often starts lower. Elsewhere it only declines.
-            let started = heuristic::run(Engine::Priority, task, search.standing, budget);
+            let started = budget.timed("priority", || heuristic::run(Engine::Priority, task, search.standing, budget));
             search.standing.known.unsupported = None;
             started.and_then(|()| exact::auto(&mut search))
         }

@@ -16,6 +16,9 @@ pub struct Arguments {
     /// Stop after so long, with the best answer and bound so far
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, allow_negative_numbers = true)]
     time_limit: Duration,
+    /// Stop after so much work, not time, so that a rerun gives the same answer
+    #[arg(long, value_name = "N", conflicts_with = "time_limit")]
+    effort: Option<u64>,
     /// Print the solution as JSON, not as a listing
     #[arg(long)]
     json: bool,
@@ -39,7 +42,10 @@ impl<F> Search for F where
 }
 
 pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) -> Result<Exit, Refusal> {
-    let budget = Budget::default().with_time_limit(arguments.time_limit);
+    let budget = match arguments.effort {
+        Some(effort) => Budget::default().with_work_limit(effort),
+        None => Budget::default().with_time_limit(arguments.time_limit),
+    };
     let instance = std::sync::Arc::new(read_instance(&arguments.instance)?);
     let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
     let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
@@ -47,7 +53,7 @@ pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) 
         return Err(Refusal::new("`--svg` needs a file of its own", "name one, such as `chart.svg`"));
     }
     file.into_iter().chain(chart).try_for_each(|path| check_writable(path, &arguments.instance))?;
-    let solution = watch::run(instance.clone(), budget.clone(), search)?;
+    let solution = watch::run(instance.clone(), budget.clone(), arguments.effort.is_none(), search)?;
     if arguments.stats {
         complain(budget.stats());
     }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use optimal_alloc::{BankEngine, Engine, Options, SatSolver, solve_observed};
+use optimal_alloc::{BankEngine, Engine, Options, SatSolver, Solution, solve_observed};
 
 use super::{Exit, Refusal, answer, banks, positive};
 
@@ -27,6 +27,15 @@ pub struct Arguments {
     /// Vary the solvers' choices
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
+    /// Use at most so many threads [default: the machine's]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    threads: Option<NonZeroUsize>,
+    /// Begin from this solution's allocation
+    #[arg(long, value_name = "SOLUTION")]
+    start: Option<PathBuf>,
+    /// Stop once the cost is proved to be within so many percent of the optimum
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percent, allow_negative_numbers = true)]
+    gap: f64,
     #[command(flatten)]
     common: answer::Arguments,
     /// Also draw the registers over time, in this file
@@ -34,17 +43,30 @@ pub struct Arguments {
     svg: Option<PathBuf>,
 }
 
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text
+        .trim()
+        .trim_end_matches('%')
+        .trim_end()
+        .parse::<f64>()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage from 0 to 100, such as 2.5")
+}
+
 pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let mut options = Options::default();
     options.engine = arguments.engine;
     options.sat_solver = arguments.sat_solver;
     options.banks_first = arguments.banks_first.map(|engine| banks::options(engine, arguments.window)).transpose()?;
-    options.seed = arguments.seed;
+    (options.seed, options.threads, options.gap) = (arguments.seed, arguments.threads, arguments.gap);
+    let start = arguments.start.clone();
     options.reserve.clone_from(&arguments.reserve);
     answer::run(
         &arguments.common,
         arguments.svg.as_ref(),
         move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
+            options.start = start.map(|path| Solution::read(instance, path)).transpose()?;
             solve_observed(instance, &options, budget, observer)
         },
     )

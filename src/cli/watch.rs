@@ -1,5 +1,6 @@
 //! Runs a search beside the main thread, which shows progress and keeps the time limit.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,10 +19,15 @@ const GRACE_TICKS: u32 = 4;
 /// The solvers recurse, and a spawned thread has less stack than the main one.
 const STACK_BYTES: usize = 256 << 20;
 
-pub fn run(instance: Arc<Instance>, budget: Budget, search: impl Search) -> Result<Solution, Refusal> {
+/// A search that is not timed is waited for, so that its result does not depend on the clock.
+pub fn run(instance: Arc<Instance>, budget: Budget, is_timed: bool, search: impl Search) -> Result<Solution, Refusal> {
+    static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
     let interruptible = budget.clone();
     // Without a handler, Ctrl-C simply ends the process.
-    let _ = ctrlc::set_handler(move || interruptible.cancel());
+    let _ = ctrlc::set_handler(move || {
+        interruptible.cancel();
+        IS_INTERRUPTED.store(true, Ordering::Relaxed);
+    });
 
     let latest = Arc::new(Mutex::new(None::<Solution>));
     let (finish, finished) = channel();
@@ -42,7 +48,7 @@ pub fn run(instance: Arc<Instance>, budget: Budget, search: impl Search) -> Resu
             Err(reason) => reason == RecvTimeoutError::Disconnected,
         };
         ticks = ticks.saturating_add(1);
-        overdue_ticks += u32::from(budget.is_spent());
+        overdue_ticks += u32::from(budget.is_spent() && (is_timed || IS_INTERRUPTED.load(Ordering::Relaxed)));
         match latest.lock().expect("a store cannot panic").clone() {
             Some(solution) if has_crashed || overdue_ticks > GRACE_TICKS => return Ok(solution),
             Some(solution) if ticks >= QUIET_TICKS => progress.set_message(summary(&solution)),

@@ -43,18 +43,26 @@ pub struct Standing<'a> {
     task: &'a Task<'a>,
     kind: Kind,
     pub known: Knowledge,
+    /// The share of the cost that need not be proved necessary.
+    pub accepted_gap: f64,
     observer: Observer<'a>,
     is_refuted: bool,
 }
 
 impl<'a> Standing<'a> {
     pub fn new(task: &'a Task<'a>, kind: Kind, observer: Observer<'a>) -> Self {
-        Self { task, kind, known: Knowledge::default(), observer, is_refuted: false }
+        Self { task, kind, known: Knowledge::default(), accepted_gap: 0.0, observer, is_refuted: false }
     }
 
-    /// Whether more search could tell nothing new.
+    /// Whether more search could tell nothing that is wanted.
     pub fn is_settled(&self) -> bool {
-        self.is_refuted || matches!(self.known.status(), Status::Optimal | Status::Infeasible)
+        self.is_refuted || self.known.is_infeasible || self.aim().is_some_and(|aim| self.known.lower_bound >= aim)
+    }
+
+    /// The bound at which the best allocation will do.
+    pub fn aim(&self) -> Option<Cost> {
+        let cost = self.known.cost()?.thousandths();
+        Some(Cost::from_thousandths(cost - cost.min((cost as f64 * self.accepted_gap) as u64)))
     }
 
     /// Tidies and checks an allocation that should be valid, and keeps it if it is the best. Returns its cost.

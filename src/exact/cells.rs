@@ -60,25 +60,34 @@ pub struct PoolData {
     pub unpriced: u32,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counting {
+    #[default]
+    Nowhere,
+    InRegisters,
+    Everywhere,
+}
+
 /// Where the pooled model looks more closely. Any choice gives a true bound.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Focus {
     /// The webs whose cells are divided by clobbers and save costs.
     pub divided: BTreeSet<usize>,
-    /// The values whose copies are counted, with the arguments of those that are parameters.
-    counted: SecondaryMap<Value, bool>,
+    /// Where each value's copies are counted. A parameter's arguments are counted wherever it is.
+    counted: SecondaryMap<Value, Counting>,
 }
 
 impl Focus {
-    pub fn count(&mut self, program: &Program, value: Value) {
+    pub fn count(&mut self, program: &Program, value: Value, counting: Counting) {
         let mut pending = vec![value];
         while let Some(value) = pending.pop() {
-            if let (false, Origin::Param(block, position)) =
-                (std::mem::replace(&mut self.counted[value], true), program.values[value].origin)
-            {
-                pending.extend(
-                    program.blocks[block].incoming.iter().filter_map(|&edge| program.edges[edge].args[position]),
-                );
+            if self.counted[value] < counting {
+                self.counted[value] = counting;
+                if let Origin::Param(block, position) = program.values[value].origin {
+                    pending.extend(
+                        program.blocks[block].incoming.iter().filter_map(|&edge| program.edges[edge].args[position]),
+                    );
+                }
             }
         }
     }
@@ -123,7 +132,8 @@ pub struct Cells {
     shelves: SecondaryMap<Value, Rc<Shelf>>,
     /// For operands that have no value.
     scratch: Rc<Shelf>,
-    /// For a value whose copies are counted, how many slots can be of use at once.
+    counted: SecondaryMap<Value, Counting>,
+    /// For a value whose copies in slots are counted, how many can be of use at once.
     slots_of_use: SecondaryMap<Value, Option<u32>>,
     by_locations: FxHashMap<Vec<Location>, Cell>,
 }
@@ -165,7 +175,7 @@ impl Cells {
 
     /// Cells that only the places of a web's own operands divide and, in focus, clobbers and save costs.
     pub fn pooled(task: &Task, webs: &Webs, layout: &Layout, focus: &Focus) -> Self {
-        let mut cells = Self::default();
+        let mut cells = Self { counted: focus.counted.clone(), ..Self::default() };
         let atom_of = cells.add_atoms(task);
         let mut places = FxHashMap::<&Place, usize>::default();
         let mut listed = Vec::new();
@@ -211,8 +221,10 @@ impl Cells {
             match value {
                 Some(value) => {
                     cells.shelves[value] = shelf;
-                    cells.slots_of_use[value] =
-                        witnesses.get(&webs.web(value)).copied().filter(|_| focus.counted[value]);
+                    cells.slots_of_use[value] = witnesses
+                        .get(&webs.web(value))
+                        .copied()
+                        .filter(|_| focus.counted[value] == Counting::Everywhere);
                 }
                 None => cells.scratch = shelf,
             }
@@ -310,7 +322,7 @@ impl Cells {
         match (cell.is_boundless, cell.locations.len()) {
             (true, _) => self.slots_of_use[value],
             (false, 1) => Some(1),
-            (false, count) => self.slots_of_use[value].map(|_| count as u32),
+            (false, count) => (self.counted[value] > Counting::Nowhere).then_some(count as u32),
         }
     }
 }

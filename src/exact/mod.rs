@@ -28,6 +28,7 @@ pub struct Search<'a, 't> {
     pub budget: &'a Budget,
     pub sat_solver: SatSolver,
     pub seed: u64,
+    pub threads: usize,
 }
 
 /// The pooled model as far as it goes, then the complete one.
@@ -73,18 +74,24 @@ impl Search<'_, '_> {
         };
         let found = optimiser
             .minimise(relaxation, &mut Query { budget, seed, ceiling, enough, on_bound: &mut on_bound, basis })?;
-        match (&found, self.standing.known.cost()) {
+        match (&found, self.standing.aim()) {
             (Some(_), _) => {}
-            (None, Some(cost)) => self.standing.raise_bound(cost),
+            (None, Some(aim)) => self.standing.raise_bound(aim),
             (None, None) => self.standing.prove_infeasible(),
         }
         Ok(found.filter(|_| !self.standing.is_settled()))
     }
 
     /// Minimises a formula that leaves allocations out, and so proves nothing.
-    fn improve(&mut self, restriction: &Formula, optimiser: Optimiser) -> Result<Option<Assignment>, Stopped> {
-        let (budget, seed, ceiling, enough) = (self.budget, self.seed, self.ceiling(), self.floor());
-        optimiser.minimise(restriction, &mut Query { ceiling, enough, ..Query::new(budget, seed) })
+    fn improve(
+        &mut self,
+        restriction: &Formula,
+        optimiser: Optimiser,
+        enough: u128,
+        basis: Option<&mut Basis>,
+    ) -> Result<Option<Assignment>, Stopped> {
+        let query = Query::new(self.budget, self.seed);
+        optimiser.minimise(restriction, &mut Query { ceiling: self.ceiling(), enough, basis, ..query })
     }
 
     /// An assignment that weighs no more than this cannot raise the bound.
@@ -92,8 +99,8 @@ impl Search<'_, '_> {
         2 * u128::from(self.standing.known.lower_bound.thousandths())
     }
 
-    /// An allocation that beats the best so far weighs less than this.
+    /// An allocation that beats the best so far, by more than the accepted gap, weighs less than this.
     fn ceiling(&self) -> u128 {
-        self.standing.known.cost().map_or(u128::MAX, |cost| (2 * u128::from(cost.thousandths())).saturating_sub(1))
+        self.standing.aim().map_or(u128::MAX, |cost| (2 * u128::from(cost.thousandths())).saturating_sub(1))
     }
 }

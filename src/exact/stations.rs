@@ -17,6 +17,8 @@ pub struct Anchors {
     pub roles: SecondaryMap<Spot, Role>,
     /// The points that have rows about capacity.
     pub watched: SecondaryMap<Point, bool>,
+    /// Those whose rows mention the stations of all their spots. A model with any is no relaxation.
+    pub restricted: SecondaryMap<Point, bool>,
 }
 
 impl Anchors {
@@ -38,6 +40,7 @@ impl Stations {
             anchors: Anchors {
                 roles: SecondaryMap::with_default(Role::Anchored),
                 watched: SecondaryMap::with_default(true),
+                ..Anchors::default()
             },
             stations: layout.spots.keys().map(|spot| (spot, Some(spot))).collect(),
         }
@@ -89,6 +92,11 @@ impl Stations {
     }
 
     pub fn is_watched(&self, point: Point) -> bool {
-        self.anchors.watched[point]
+        self.anchors.watched[point] || self.anchors.restricted[point]
+    }
+
+    /// Whether a watched point's rows mention one of its spots.
+    pub fn has_rows(&self, spot: Spot, point: Point) -> bool {
+        self.is_anchored(spot) || self.anchors.restricted[point]
     }
 }

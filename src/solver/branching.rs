@@ -1,7 +1,8 @@
-//! HiGHS's branch and bound, believed only where floating point is safe. MaxSAT decides the rest.
+//! Branch and bound: a short search of our own, then HiGHS's, believed only where floating point is safe. MaxSAT decides the rest.
 
 use super::highs::{Ending, Highs};
 use super::presolve::{Ranges, reduce};
+use super::tree::Tree;
 use super::{Assignment, Formula, Query, SatSolver, maxsat};
 use crate::budget::Stopped;
 
@@ -21,15 +22,30 @@ pub fn minimise(formula: &Formula, ranges: Ranges, query: &mut Query) -> Result<
     if !rest.formula.accepts(&Assignment::default()) {
         let (ceiling, enough) = (query.ceiling - base, query.enough.saturating_sub(base));
         let mut on_bound = |bound: u128| (query.on_bound)(base + bound);
-        let mut query = Query { ceiling, enough, on_bound: &mut on_bound, ..Query::new(query.budget, query.seed) };
-        let found = match branch(&rest.formula, &mut query)? {
-            Verdict::Proved(found) => found,
-            Verdict::Imprecise => maxsat::minimise(&rest.formula, SatSolver::default(), &mut query)?,
-        };
-        let Some(found) = found else { return Ok(None) };
+        let basis = query.basis.as_deref_mut();
+        let mut query =
+            Query { ceiling, enough, on_bound: &mut on_bound, basis, ..Query::new(query.budget, query.seed) };
+        let Some(found) = escalate(&rest.formula, &mut query)? else { return Ok(None) };
         rest.lift(&found, &mut assignment);
     }
     Ok(Some(assignment))
+}
+
+fn escalate(formula: &Formula, query: &mut Query) -> Result<Option<Assignment>, Stopped> {
+    let mut best = None;
+    if formula.rows().flat_map(|row| row.terms).all(|term| term.1.unsigned_abs() <= TRUSTED_FACTOR) {
+        if let Some(mut tree) = Tree::new(formula, query) {
+            let is_answered = tree.search(query)?;
+            if is_answered {
+                return Ok(tree.best);
+            }
+            (best, query.ceiling) = (tree.best, tree.ceiling);
+        }
+        if let Verdict::Proved(found) = branch(formula, query)? {
+            return Ok(found.or(best));
+        }
+    }
+    Ok(maxsat::minimise(formula, SatSolver::default(), query)?.or(best))
 }
 
 enum Verdict {
@@ -40,8 +56,7 @@ enum Verdict {
 
 /// The formula has no fixed weight.
 fn branch(formula: &Formula, query: &mut Query) -> Result<Verdict, Stopped> {
-    let is_tame = formula.rows().flat_map(|row| row.terms).all(|term| term.1.unsigned_abs() <= TRUSTED_FACTOR);
-    let Some(mut highs) = is_tame.then(|| Highs::whole(formula, TRUSTED_WEIGHT, query.seed)).flatten() else {
+    let Some(mut highs) = Highs::whole(formula, TRUSTED_WEIGHT, query.budget, query.seed) else {
         return Ok(Verdict::Imprecise);
     };
     let unit = formula.weight_unit();
@@ -50,7 +65,7 @@ fn branch(formula: &Formula, query: &mut Query) -> Result<Verdict, Stopped> {
         highs.set_limit("objective_bound", ceiling as f64 - 0.5);
     }
     highs.set_limit("objective_target", enough.min(ceiling - 1).min(TRUSTED_WEIGHT - 1) as f64 + 0.25);
-    let ending = highs.run(query.budget, &mut |bound| (query.on_bound)(believed(bound).min(ceiling - 1) * unit))?;
+    let ending = highs.run(&mut |bound| (query.on_bound)(believed(bound).min(ceiling - 1) * unit))?;
     let found = highs.rounded().map(|found| (formula.weigh(&found) / unit, found)).filter(|found| found.0 < ceiling);
     Ok(match (ending, found) {
         (_, Some((weight, found))) if weight <= enough => Verdict::Proved(Some(found)),

@@ -49,9 +49,23 @@ impl Certificate {
         self.bound_with(0)
     }
 
+    /// The bound for the assignments within some ranges.
+    pub fn bound_within(&self, formula: &Formula, ranges: &Ranges) -> u128 {
+        let rise = |((variable, [least, most]), reduced): ((&Variable, &[u32; 2]), &i128)| {
+            reduced.unsigned_abs().saturating_mul(if *reduced > 0 { *least } else { variable.most - most }.into())
+        };
+        self.raised_by(
+            formula.variables().values().zip(ranges).zip(&self.reduced).map(rise).fold(0, u128::saturating_add),
+        )
+    }
+
     /// The bound, given that no assignment of the remainder weighs less than so much.
     pub fn bound_with(&self, remainder: u128) -> u128 {
-        let least = self.least.saturating_add_unsigned(remainder.saturating_mul(GRAIN)).max(0);
+        self.raised_by(remainder.saturating_mul(GRAIN))
+    }
+
+    fn raised_by(&self, rise: u128) -> u128 {
+        let least = self.least.saturating_add_unsigned(rise).max(0);
         least.unsigned_abs().div_ceil(DENOMINATOR.unsigned_abs()).saturating_mul(self.unit)
     }
 

@@ -1,7 +1,8 @@
 //! One formula inside HiGHS. Nothing that comes out of here is believed yet.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use cranelift_entity::EntityRef;
 use good_lp::{Expression, ProblemVariables, SolverModel, variable};
@@ -10,15 +11,23 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::formula::{Label, Row};
-use super::{Assignment, Formula};
+use super::locality::TOLERANCE;
+use super::{Assignment, Formula, Var};
 use crate::budget::{Budget, Stopped};
 
+/// An LP's bound is certified, so its weights only have to be numbers that HiGHS takes as finite.
+const LP_WEIGHT: u128 = 1 << 50;
+/// Far above HiGHS's tolerance, and far below one unit.
+const NUDGE: f64 = 1e-4;
 /// `kHighsCallbackSimplexInterrupt`, `…IpmInterrupt` and `…MipInterrupt`.
 const INTERRUPT_CALLBACKS: [c_int; 3] = [1, 2, MIP_CALLBACK];
 const MIP_CALLBACK: c_int = 6;
 /// `kHighsBasisStatusLower` and `…Basic`.
 const AT_LOWER: HighsInt = 0;
 const BASIC: HighsInt = 1;
+/// Of `simplex_dual_edge_weight_strategy`.
+const DEVEX: i32 = 1;
+const STEEPEST_EDGE: i32 = 2;
 /// Branch and bound calls back far less often than the simplex method.
 const WORK_PER_MIP_CALLBACK: u64 = 200;
 
@@ -38,6 +47,7 @@ const DISABLED_OPTIONS: [&str; 7] = [
 pub struct Basis {
     columns: FxHashMap<Label, HighsInt>,
     rows: FxHashMap<Label, HighsInt>,
+    row_count: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,27 +57,49 @@ pub enum Ending {
     Other,
 }
 
+/// Weights are in the formula's units, and without its fixed weight.
 pub struct Highs<'a> {
     formula: &'a Formula,
     model: highs::Model,
+    watch: Box<Watch>,
     /// The rows of the formula that the model has, in its order.
     rows: Vec<usize>,
+    /// The others.
+    waiting: Vec<usize>,
 }
 
 impl<'a> Highs<'a> {
     /// The LP, with the lazy rows that bound in `basis`. `None` if HiGHS reports an error.
-    pub fn relaxed(formula: &'a Formula, heaviest: u128, basis: &Basis, seed: u64) -> Option<Self> {
+    pub fn relaxed(formula: &'a Formula, basis: &Basis, budget: &Budget, seed: u64) -> Option<Self> {
         let is_wanted = |row: Row| !row.is_lazy || basis.rows.contains_key(&row.label);
-        let mut highs = Self::new(formula, formula.rows().positions(is_wanted).collect(), heaviest, false, seed)?;
-        // With both ends of every row known, any basis is dual feasible after some flips.
-        let (lower, upper) = highs.ends(&highs.rows);
-        let last = highs.rows.len() as HighsInt - 1;
-        // SAFETY: each array has an entry for each row.
-        unsafe { Highs_changeRowsBoundsByRange(highs.model.as_mut_ptr(), 0, last, lower.as_ptr(), upper.as_ptr()) };
+        // HiGHS 1.16 copies a buffer at each callback, which has an entry for each column that it had when the
+        // callback was set. So the model starts empty.
+        let mut highs = Self::new(formula, highs::Model::try_new(highs::ColProblem::new()).ok()?, budget, seed);
+        let (weights, most) =
+            (weights(formula), formula.variables().values().map(|data| f64::from(data.most)).collect_vec());
+        let (count, least) = (most.len() as HighsInt, vec![0.0; most.len()]);
+        // SAFETY: each array has an entry for each column, and the columns have no entries yet.
+        unsafe {
+            Highs_addCols(
+                highs.model.as_mut_ptr(),
+                count,
+                weights.as_ptr(),
+                least.as_ptr(),
+                most.as_ptr(),
+                0,
+                null(),
+                null(),
+                null(),
+            )
+        };
+        let wanted;
+        (wanted, highs.waiting) = (0..formula.row_count()).partition::<Vec<_>, _>(|&row| is_wanted(formula.row(row)));
+        highs.add_rows(&wanted)?;
         highs.model.set_option("presolve", "off");
         highs.model.set_option("simplex_scale_strategy", 0);
-        // Devex, since steepest edge weights take longer to set up than a warm start takes.
-        highs.model.set_option("simplex_dual_edge_weight_strategy", 1);
+        // Steepest edge saves iterations, but takes longer to set up than a small change takes with Devex.
+        let is_like_before = formula.row_count().abs_diff(basis.row_count) * 200 < formula.row_count();
+        highs.model.set_option("simplex_dual_edge_weight_strategy", if is_like_before { DEVEX } else { STEEPEST_EDGE });
         if !basis.columns.is_empty() {
             let columns = formula.variables().values().map(|data| *basis.columns.get(&data.label).unwrap_or(&AT_LOWER));
             let rows = highs.rows.iter().map(|&row| *basis.rows.get(&formula.row(row).label).unwrap_or(&BASIC));
@@ -78,50 +110,102 @@ impl<'a> Highs<'a> {
         Some(highs)
     }
 
-    pub fn whole(formula: &'a Formula, heaviest: u128, seed: u64) -> Option<Self> {
-        let mut highs = Self::new(formula, (0..formula.row_count()).collect(), heaviest, true, seed)?;
+    /// The ILP, with weights capped at `heaviest`.
+    pub fn whole(formula: &'a Formula, heaviest: u128, budget: &Budget, seed: u64) -> Option<Self> {
+        let mut problem = ProblemVariables::new();
+        let mut objective = Expression::default();
+        let mut columns = Vec::new();
+        let unit = formula.weight_unit();
+        for data in formula.variables().values() {
+            let column = problem.add(variable().min(0).max(data.most).integer());
+            objective.add_mul((data.weight / unit).min(heaviest) as f64, column);
+            columns.push(column);
+        }
+        let mut model = problem.minimise(objective).using(good_lp::highs);
+        for row in formula.rows() {
+            let mut sum = Expression::with_capacity(row.terms.len());
+            row.terms.iter().for_each(|&(var, factor)| sum.add_mul(factor, columns[var.index()]));
+            model.add_constraint(sum.leq(row.limit as f64));
+        }
+        let mut highs = Self::new(formula, model.try_into_inner().ok()?, budget, seed);
+        highs.rows.extend(0..formula.row_count());
         highs.model.set_option("mip_rel_gap", 0.0);
         highs.model.set_option("mip_pscost_minreliable", 0);
         DISABLED_OPTIONS.into_iter().for_each(|option| highs.model.set_option(option, false));
         Some(highs)
     }
 
-    /// Weights are in the formula's units, capped at `heaviest`, and without its fixed weight.
-    fn new(formula: &'a Formula, rows: Vec<usize>, heaviest: u128, is_integer: bool, seed: u64) -> Option<Self> {
-        let mut problem = ProblemVariables::new();
-        let mut objective = Expression::default();
-        let mut columns = Vec::new();
-        let unit = formula.weight_unit();
-        for data in formula.variables().values() {
-            let range = variable().min(0).max(data.most);
-            let column = problem.add(if is_integer { range.integer() } else { range });
-            objective.add_mul((data.weight / unit).min(heaviest) as f64, column);
-            columns.push(column);
-        }
-        let mut model = problem.minimise(objective).using(good_lp::highs);
-        for row in rows.iter().map(|&row| formula.row(row)) {
-            let mut sum = Expression::with_capacity(row.terms.len());
-            row.terms.iter().for_each(|&(var, factor)| sum.add_mul(factor, columns[var.index()]));
-            model.add_constraint(sum.leq(row.limit as f64));
-        }
-        let mut model = model.try_into_inner().ok()?;
+    fn new(formula: &'a Formula, mut model: highs::Model, budget: &Budget, seed: u64) -> Self {
         model.make_quiet();
         model.set_option("threads", 1);
         model.set_option("random_seed", (seed % (1 << 31)) as i32);
-        Some(Self { formula, model, rows })
-    }
-
-    fn ends(&self, rows: &[usize]) -> (Vec<f64>, Vec<f64>) {
-        let ends = |row: Row| (self.formula.least(row.terms) as f64, row.limit as f64);
-        rows.iter().map(|&row| ends(self.formula.row(row))).unzip()
+        let watch = Box::new(Watch { budget: budget.clone(), on_bound: Cell::new(None) });
+        // SAFETY: the box does not move, and is dropped after the model.
+        unsafe {
+            Highs_setCallback(model.as_mut_ptr(), Some(interrupt), (&raw const *watch).cast_mut().cast());
+            for kind in INTERRUPT_CALLBACKS {
+                Highs_startCallback(model.as_mut_ptr(), kind);
+            }
+        }
+        Self { formula, model, watch, rows: Vec::new(), waiting: Vec::new() }
     }
 
     pub fn set_limit(&mut self, option: &str, value: f64) {
         self.model.set_option(option, value);
     }
 
-    pub fn add_rows(&mut self, rows: &[usize]) {
-        let (lower, upper) = self.ends(rows);
+    /// Solves with ties broken by the variables' labels, and returns where that ends. HiGHS would break them by
+    /// position, so that a formula with one more variable would end somewhere else altogether.
+    pub fn solve_steadily(&mut self, seed: u64) -> Result<Basis, Stopped> {
+        let weights = weights(self.formula);
+        let nudge = |label: Label| NUDGE * (1.0 + fastrand::Rng::with_seed(label ^ seed).f64());
+        let nudged = self.formula.variables().values().zip(&weights).map(|(data, weight)| weight + nudge(data.label));
+        self.set_weights(&nudged.collect_vec());
+        self.model.set_option("dual_simplex_cost_perturbation_multiplier", 0.0);
+        self.solve_with_lazy_rows()?;
+        let basis = self.basis();
+        self.set_weights(&weights);
+        self.model.set_option("simplex_dual_edge_weight_strategy", DEVEX);
+        Ok(basis)
+    }
+
+    fn set_weights(&mut self, weights: &[f64]) {
+        // SAFETY: there is a weight for each column.
+        unsafe {
+            Highs_changeColsCostByRange(self.model.as_mut_ptr(), 0, weights.len() as HighsInt - 1, weights.as_ptr())
+        };
+    }
+
+    pub fn set_range(&mut self, var: Var, [least, most]: [u32; 2]) {
+        // SAFETY: the model is alive, and has this column.
+        unsafe { Highs_changeColBounds(self.model.as_mut_ptr(), var.index() as HighsInt, least.into(), most.into()) };
+    }
+
+    /// Solves the LP, and again with the lazy rows that it breaks, until it breaks none.
+    pub fn solve_with_lazy_rows(&mut self) -> Result<Ending, Stopped> {
+        loop {
+            let ending = self.run(&mut |_| {})?;
+            if ending != Ending::Optimal || self.waiting.is_empty() {
+                return Ok(ending);
+            }
+            let (point, formula) = (self.solution().0, self.formula);
+            let is_broken = |index: &mut usize| {
+                let row = formula.row(*index);
+                row.terms.iter().map(|&(var, factor)| f64::from(factor) * point[var.index()]).sum::<f64>()
+                    > row.limit as f64 + TOLERANCE
+            };
+            match self.waiting.extract_if(.., is_broken).collect_vec() {
+                broken if broken.is_empty() => return Ok(ending),
+                broken if self.add_rows(&broken).is_none() => return Ok(Ending::Other),
+                _ => {}
+            }
+        }
+    }
+
+    /// With both ends of every row known, any basis is dual feasible after some flips.
+    fn add_rows(&mut self, rows: &[usize]) -> Option<()> {
+        let ends = |row: Row| (self.formula.least(row.terms) as f64, row.limit as f64);
+        let (lower, upper): (Vec<_>, Vec<_>) = rows.iter().map(|&row| ends(self.formula.row(row))).unzip();
         let (mut starts, mut columns, mut factors) = (Vec::new(), Vec::new(), Vec::new());
         for &row in rows {
             starts.push(columns.len() as HighsInt);
@@ -141,27 +225,23 @@ impl<'a> Highs<'a> {
                 factors.as_ptr(),
             )
         };
-        assert_ne!(status, STATUS_ERROR, "a row has no variable twice");
-        self.rows.extend(rows);
+        (status != STATUS_ERROR).then(|| self.rows.extend(rows))
     }
 
     /// `on_bound` hears the bounds of branch and bound.
-    pub fn run(&mut self, budget: &Budget, on_bound: &mut dyn FnMut(f64)) -> Result<Ending, Stopped> {
+    pub fn run(&mut self, on_bound: &mut dyn FnMut(f64)) -> Result<Ending, Stopped> {
+        let budget = &self.watch.budget;
         budget.spend(1 + self.rows.len() as u64 / 64)?;
         let model = self.model.as_mut_ptr();
         if let Some(left) = budget.time_left() {
             // SAFETY: the model is alive. Its clock runs on from one call to the next.
             self.model.set_option("time_limit", left.as_secs_f64() + unsafe { Highs_getRunTime(model) });
         }
-        let mut watch = Watch { budget, on_bound };
-        // SAFETY: HiGHS calls back only on this thread and within `Highs_run`, which `watch` outlives.
-        let status = unsafe {
-            Highs_setCallback(model, Some(interrupt), (&raw mut watch).cast());
-            for kind in INTERRUPT_CALLBACKS {
-                Highs_startCallback(model, kind);
-            }
-            (Highs_run(model) != STATUS_ERROR).then(|| Highs_getModelStatus(model))
-        };
+        let mut on_bound = on_bound;
+        self.watch.on_bound.set(Some((&raw mut on_bound).cast()));
+        // SAFETY: HiGHS calls back only on this thread and within `Highs_run`, which `on_bound` outlives.
+        let status = unsafe { (Highs_run(model) != STATUS_ERROR).then(|| Highs_getModelStatus(model)) };
+        self.watch.on_bound.set(None);
         budget.spend(0)?;
         Ok(match status {
             Some(MODEL_STATUS_OPTIMAL) => Ending::Optimal,
@@ -195,13 +275,14 @@ impl<'a> Highs<'a> {
         bound
     }
 
-    pub fn basis(&self) -> Basis {
+    fn basis(&self) -> Basis {
         let (mut columns, mut rows) = (vec![AT_LOWER; self.formula.variables().len()], vec![BASIC; self.rows.len()]);
         // SAFETY: the arrays have an entry for each column and row.
         unsafe { Highs_getBasis(self.model.as_ptr(), columns.as_mut_ptr(), rows.as_mut_ptr()) };
         let columns = self.formula.variables().values().map(|data| data.label).zip(columns);
         let rows = self.rows.iter().map(|&row| self.formula.row(row)).zip(rows);
         Basis {
+            row_count: self.formula.row_count(),
             columns: columns.filter(|&(_, status)| status != AT_LOWER).collect(),
             rows: rows
                 .filter(|&(row, status)| row.is_lazy || status != BASIC)
@@ -211,9 +292,15 @@ impl<'a> Highs<'a> {
     }
 }
 
-struct Watch<'a> {
-    budget: &'a Budget,
-    on_bound: &'a mut dyn FnMut(f64),
+fn weights(formula: &Formula) -> Vec<f64> {
+    let unit = formula.weight_unit();
+    formula.variables().values().map(|data| (data.weight / unit).min(LP_WEIGHT) as f64).collect()
+}
+
+struct Watch {
+    budget: Budget,
+    /// During a run, a pointer to its `&mut dyn FnMut(f64)`.
+    on_bound: Cell<Option<*mut c_void>>,
 }
 
 unsafe extern "C" fn interrupt(
@@ -223,11 +310,14 @@ unsafe extern "C" fn interrupt(
     answer: *mut HighsCallbackDataIn,
     watch: *mut c_void,
 ) {
-    // SAFETY: `watch` is what `run` registered, and HiGHS passes valid pointers or null.
-    let (watch, progress, answer) = unsafe { (&mut *watch.cast::<Watch>(), progress.as_ref(), answer.as_mut()) };
+    // SAFETY: `watch` is what `new` registered, and HiGHS passes valid pointers or null.
+    let (watch, progress, answer) = unsafe { (&*watch.cast::<Watch>(), progress.as_ref(), answer.as_mut()) };
     let mut work = 1;
     if let Some(progress) = progress.filter(|progress| kind == MIP_CALLBACK && progress.mip_dual_bound.is_finite()) {
-        (watch.on_bound)(progress.mip_dual_bound);
+        if let Some(on_bound) = watch.on_bound.get() {
+            // SAFETY: `run` set it, and has not returned.
+            unsafe { (*on_bound.cast::<&mut dyn FnMut(f64)>())(progress.mip_dual_bound) };
+        }
         work = WORK_PER_MIP_CALLBACK;
     }
     if let Some(answer) = answer {

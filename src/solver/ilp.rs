@@ -5,13 +5,10 @@ use itertools::Itertools;
 
 use super::certificate::Certificate;
 use super::highs::{Ending, Highs};
-use super::locality::{Patchwork, Relaxed, TOLERANCE};
+use super::locality::{Patchwork, Relaxed};
 use super::presolve::{Part, full_ranges, reduce, split};
 use super::{Assignment, Formula, Query, branching};
 use crate::budget::Stopped;
-
-/// An LP's bound is certified, so its weights only have to be numbers that HiGHS takes as finite.
-const LP_WEIGHT: u128 = 1 << 50;
 
 /// An independent part, and what is known of its least weight.
 struct Piece {
@@ -78,25 +75,13 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
 fn relax(formula: &Formula, query: &mut Query) -> Result<Option<Relaxed>, Stopped> {
     let mut unused = Default::default();
     let basis = query.basis.as_deref_mut().unwrap_or(&mut unused);
-    let highs = (formula.row_count() > 0).then(|| Highs::relaxed(formula, LP_WEIGHT, basis, query.seed));
+    let highs = (formula.row_count() > 0).then(|| Highs::relaxed(formula, basis, query.budget, query.seed));
     let Some(mut highs) = highs.flatten() else { return Ok(None) };
-    let mut is_added = vec![false; formula.row_count()];
-    while highs.run(query.budget, &mut |_| {})? == Ending::Optimal {
+    *basis = highs.solve_steadily(query.seed)?;
+    Ok((highs.solve_with_lazy_rows()? == Ending::Optimal).then(|| {
         let (point, multipliers) = highs.solution();
-        let is_broken = |&index: &usize| {
-            let row = formula.row(index);
-            let total = row.terms.iter().map(|&(var, factor)| f64::from(factor) * point[var.index()]);
-            row.is_lazy && !is_added[index] && total.sum::<f64>() > row.limit as f64 + TOLERANCE
-        };
-        let broken = (0..formula.row_count()).filter(is_broken).collect_vec();
-        if broken.is_empty() {
-            *basis = highs.basis();
-            return Ok(Some(Relaxed { point, multipliers, unit: formula.weight_unit() }));
-        }
-        broken.iter().for_each(|&index| is_added[index] = true);
-        highs.add_rows(&broken);
-    }
-    Ok(None)
+        Relaxed { point, multipliers, unit: formula.weight_unit() }
+    }))
 }
 
 impl Piece {
@@ -149,6 +134,7 @@ impl Piece {
                 ceiling,
                 enough: enough.max(self.bound),
                 on_bound: &mut on_bound,
+                basis: query.basis.as_deref_mut(),
                 ..Query::new(query.budget, query.seed)
             };
             let ranges = self.certificate.ranges(formula, ceiling);

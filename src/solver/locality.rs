@@ -16,6 +16,9 @@ use crate::budget::Stopped;
 
 pub const TOLERANCE: f64 = 1e-6;
 
+/// A patch does not grow along longer rows, which would take in too much.
+const LONGEST_NEAR_ROW: usize = 6;
+
 /// An LP's optimum.
 pub struct Relaxed {
     pub point: Vec<f64>,
@@ -29,6 +32,8 @@ struct Patch {
     /// The lightest assignment within the LP's border.
     bordered: Option<Assignment>,
     least: Option<u128>,
+    /// The variables at which the lightest one leaves that border.
+    strays: Vec<Var>,
 }
 
 pub struct Patchwork<'a> {
@@ -59,6 +64,10 @@ impl<'a> Patchwork<'a> {
     fn cut_out(&mut self) {
         let is_kept =
             self.formula.rows().map(|row| row.terms.iter().any(|term| self.is_inner[term.0.index()])).collect_vec();
+        self.is_inner.fill(true);
+        for (row, _) in self.formula.rows().zip(&is_kept).filter(|(_, is_kept)| !**is_kept) {
+            row.terms.iter().for_each(|term| self.is_inner[term.0.index()] = false);
+        }
         let priced =
             self.relaxed.multipliers.iter().zip(&is_kept).map(|(&price, &is_kept)| if is_kept { 0.0 } else { price });
         self.certificate = Certificate::new(self.formula, self.relaxed.unit, priced);
@@ -83,7 +92,7 @@ impl<'a> Patchwork<'a> {
                     *range = [turned(var, whole[var].min(range[1])); 2];
                 }
                 let bordered = branching::minimise(&part.formula, ranges, &mut Query::new(query.budget, query.seed))?;
-                self.patches.insert(part.rows.clone(), Patch { bordered, least: None });
+                self.patches.insert(part.rows.clone(), Patch { bordered, ..Patch::default() });
             }
             if let Some(own) = &self.patches[&part.rows].bordered {
                 (part.formula.variables().keys().zip(&part.variables))
@@ -102,6 +111,14 @@ impl<'a> Patchwork<'a> {
                 let ceiling = patch.bordered.as_ref().map_or(u128::MAX, |own| part.formula.weigh(own));
                 let mut free = Query { ceiling, ..Query::new(query.budget, query.seed) };
                 let lighter = branching::minimise(&part.formula, full_ranges(&part.formula), &mut free)?;
+                for ((var, &origin), own) in
+                    part.formula.variables().keys().zip(&part.variables).zip(lighter.iter().cycle())
+                {
+                    let value = self.certificate.turned(self.formula, origin, own[var]);
+                    let is_stray = !self.is_inner[origin.index()]
+                        && (f64::from(value) - self.relaxed.point[origin.index()]).abs() > 0.5;
+                    patch.strays.extend(is_stray.then_some(origin));
+                }
                 patch.least = Some(lighter.map_or(ceiling, |own| part.formula.weigh(&own)));
             }
             total = total.saturating_add(patch.least.unwrap_or(0));
@@ -109,17 +126,16 @@ impl<'a> Patchwork<'a> {
         Ok(self.certificate.bound_with(total))
     }
 
-    /// Widens each patch that is not closed. Returns whether that keeps more rows.
+    /// Widens each patch where its border would be left. It follows [`Self::bound`]. Returns whether that keeps more rows.
     pub fn grow(&mut self) -> bool {
         let mut is_reached = vec![false; self.is_inner.len()];
-        for part in &self.parts {
-            let weights = self.patches.get(&part.rows).and_then(|patch| patch.bordered.as_ref().zip(patch.least));
-            if weights.is_none_or(|(own, least)| part.formula.weigh(own) > least) {
-                part.variables.iter().for_each(|var| is_reached[var.index()] = true);
-            }
+        for patch in self.parts.iter().filter_map(|part| self.patches.get(&part.rows)) {
+            patch.strays.iter().for_each(|var| is_reached[var.index()] = true);
         }
-        for _ in 1..self.growth {
-            let near = self.formula.rows().filter(|row| row.terms.iter().any(|term| is_reached[term.0.index()]));
+        for _ in 0..self.growth {
+            let near = self.formula.rows().filter(|row| {
+                row.terms.len() <= LONGEST_NEAR_ROW && row.terms.iter().any(|term| is_reached[term.0.index()])
+            });
             near.flat_map(|row| row.terms).collect_vec().into_iter().for_each(|term| is_reached[term.0.index()] = true);
         }
         self.is_inner.iter_mut().zip(is_reached).for_each(|(is_inner, is_reached)| *is_inner |= is_reached);

@@ -13,6 +13,7 @@ mod presolve;
 mod sat;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod trim;
 
 pub use self::highs::Basis;

@@ -64,7 +64,7 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
     while !search.standing.is_settled() {
         let cells = Cells::named(task, &webs, &refinement.slot_level.slots(task, layout, &webs, &refinement.detail));
         let frame = Frame { task, layout, webs: &webs, cells: &cells, stations: &stations };
-        let mut model = Model::new(frame, &refinement.detail, search.budget)?;
+        let mut model = search.budget.timed("encoding", || Model::new(frame, &refinement.detail, search.budget))?;
         let unnamed_parameters = refinement.slot_level.name_parameters(&mut model);
         lessons::apply(&mut model, &refinement.lessons, search.ceiling(), search.budget)?;
         // Until there is an allocation, any solution has something to teach.
@@ -75,7 +75,9 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
         };
         let Some(assignment) = search.bound(&model.formula, optimiser, enough, None)? else { break };
         let were_slots_named = refinement.detail.names_slots;
-        if refinement.learn(search, &model, &assignment)? && were_slots_named {
+        if search.budget.timed("learning lessons", || refinement.learn(search, &model, &assignment))?
+            && were_slots_named
+        {
             // Unnamed slots may only be a tie with a real allocation, so look for one without them.
             let transfers = model
                 .transfers
@@ -85,7 +87,7 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
             for escape in transfers.chain(unnamed_parameters) {
                 model.formula.at_most(escape, 0);
             }
-            if let Some(assignment) = search.improve(&model.formula, optimiser)? {
+            if let Some(assignment) = search.improve(&model.formula, optimiser, search.floor(), None)? {
                 offer(search, &model, &Draft::read(&model, &assignment));
             }
         }

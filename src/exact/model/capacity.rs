@@ -64,7 +64,7 @@ impl Model<'_> {
             self.occupy_by_operands(&mut occupancy, &self.choices[stop], written_early);
         }
         for (spot, value) in layout.spots_at(point) {
-            if self.frame.stations.is_anchored(spot) && !defs.contains(&value) {
+            if self.frame.stations.has_rows(spot, point) && !defs.contains(&value) {
                 self.occupy(&mut occupancy, value, self.stock(spot));
             }
         }
@@ -73,7 +73,7 @@ impl Model<'_> {
 
     pub(super) fn occupy(&self, occupancy: &mut Occupancy, value: Value, stock: &Stock) {
         for bin in 0..stock.bins.len() {
-            let reach = 1 + u32::from(stock.extra(bin).is_some());
+            let reach = 1 + u32::from(stock.is_counted(bin));
             occupancy.add(
                 self.frame.cells.bin(value, bin),
                 &stock.copies(bin..bin + 1),

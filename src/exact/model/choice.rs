@@ -164,6 +164,9 @@ impl Model<'_> {
             }
         }
         let most_defs = choices.iter().map(|choice| task.recipe(choice.action).def_count).max().unwrap_or(0);
+        let destroys_one = choices
+            .iter()
+            .all(|choice| choice.carried.is_empty() && destroyed_uses(task.recipe(choice.action)).len() <= 1);
         let passage = |value: Value| &passages[passages.partition_point(|passage| passage.value < value)];
 
         // A use reads a copy that is there.
@@ -177,7 +180,16 @@ impl Model<'_> {
         for ((value, bin), picked) in consumed {
             let Passage { before, survivors, .. } = passage(value);
             let left = survivors.as_ref().map(|stock| stock.copies(bin..bin + 1)).unwrap_or_default();
-            self.share_out(value, before, bin, picked + left, most_defs as u32 + 2);
+            // The picks make one claim only if no step destroys two uses.
+            let stays = survivors.as_ref().filter(|_| destroys_one).map(|stock| [picked.clone(), stock.in_bin(bin)]);
+            self.share_out(
+                value,
+                before,
+                bin,
+                picked + left,
+                stays.as_ref().map_or(&[], |claims| claims),
+                most_defs as u32 + 2,
+            );
         }
         let clobbering = choices.iter().filter(|choice| !task.recipe(choice.action).clobbers.is_empty()).collect_vec();
         for Passage { value, survivors, .. } in passages.iter().filter(|_| !clobbering.is_empty()) {

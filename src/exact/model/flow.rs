@@ -41,7 +41,8 @@ impl Model<'_> {
                 self.formula.topic(("heirs", source));
                 for bin in (0..cells.shelf(value).bins.len()).filter(|_| heirs.len() > 1) {
                     let inherited = Sum::of(heirs.iter().map(|&heir| self.stock(heir).copies(bin..bin + 1)));
-                    self.share_out(value, &self.stock(source).clone(), bin, inherited, heirs.len() as u32);
+                    let claims = heirs.iter().map(|&heir| self.stock(heir).in_bin(bin)).collect::<Vec<_>>();
+                    self.share_out(value, &self.stock(source).clone(), bin, inherited, &claims, heirs.len() as u32);
                 }
             }
         }

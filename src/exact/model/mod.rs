@@ -60,6 +60,8 @@ pub struct Model<'a> {
     pub steps: SecondaryMap<Gap, Vec<step::RealStep>>,
     /// By the spot at which they end.
     pub transfers: FxHashMap<Spot, Transfer>,
+    /// By spot and zone; see [`Self::allow_import`].
+    pub imports: FxHashMap<(Spot, usize), Var>,
     /// What each gap pays for, in halves of a unit of cost.
     pub prices: SecondaryMap<Gap, Vec<(Sum, u64)>>,
     /// How many registers of a pool have their save cost paid.
@@ -78,6 +80,7 @@ impl<'a> Model<'a> {
             choices: SecondaryMap::new(),
             steps: SecondaryMap::new(),
             transfers: FxHashMap::default(),
+            imports: FxHashMap::default(),
             prices: SecondaryMap::new(),
             saved: SecondaryMap::new(),
             stocks: SecondaryMap::new(),

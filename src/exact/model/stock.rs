@@ -9,13 +9,23 @@ use super::{LARGEST_SCALE, Model};
 use crate::exact::cells::{CellData, Region};
 use crate::exact::layout::{Arrival, Point};
 use crate::program::Value;
-use crate::solver::{Formula, Sum, Var};
+use crate::solver::{Formula, Sum};
+
+const MOST_PAIRED_CLAIMS: usize = 4;
+
+#[derive(Clone, Default)]
+pub(super) struct Bin {
+    present: Sum,
+    /// Where copies are counted: how many there are besides the first, and whether any. Without that flag, the LP
+    /// would get a second copy from a sliver of a write.
+    extra: Sum,
+    several: Sum,
+}
 
 /// Indexed like the value's shelf. The default has nothing anywhere.
 #[derive(Clone, Default)]
 pub struct Stock {
-    /// Whether each bin has a copy, and how many more.
-    pub(super) bins: Vec<(Sum, Option<Var>)>,
+    pub(super) bins: Vec<Bin>,
     /// Whether each zone has a copy. With this flag of its own, half a value cannot copy itself into a whole.
     pub(super) zones: Vec<Sum>,
     /// The same for all of a shelf's banks together, if it has several.
@@ -24,7 +34,7 @@ pub struct Stock {
 
 impl Stock {
     pub fn in_bin(&self, bin: usize) -> Sum {
-        self.bins.get(bin).map(|(present, _)| present.clone()).unwrap_or_default()
+        self.bins.get(bin).map(|bin| bin.present.clone()).unwrap_or_default()
     }
 
     pub fn in_zone(&self, zone: usize) -> Sum {
@@ -35,8 +45,21 @@ impl Stock {
         region.bin.map_or_else(|| self.in_zone(region.zone), |bin| self.in_bin(bin))
     }
 
-    pub(super) fn extra(&self, bin: usize) -> Option<Var> {
-        self.bins.get(bin).and_then(|&(_, extra)| extra)
+    pub(super) fn extra(&self, bin: usize) -> Sum {
+        self.bins.get(bin).map(|bin| bin.extra.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn is_counted(&self, bin: usize) -> bool {
+        self.bins.get(bin).is_some_and(|bin| !bin.extra.is_zero())
+    }
+
+    /// The copies, but at most two in each bin.
+    pub fn first_two(&self, bins: Range<usize>) -> Sum {
+        Sum::of(bins.map(|bin| self.in_bin(bin) + self.several(bin)))
+    }
+
+    fn several(&self, bin: usize) -> Sum {
+        self.bins.get(bin).map(|bin| bin.several.clone()).unwrap_or_default()
     }
 
     pub fn copies(&self, bins: Range<usize>) -> Sum {
@@ -85,11 +108,10 @@ impl Model<'_> {
             for bin in bins.clone() {
                 let present = may_hold(cells.bin(value, bin)).then(|| formula.flag());
                 let room = cells.counted_up_to(value, bin).map_or(0, |most| most - 1);
-                let extra = (present.is_some() && room > 0).then(|| formula.count(room));
-                if room <= LARGEST_SCALE {
-                    formula.at_most(extra, Sum::from(present) * room as i32);
-                }
-                stock.bins.push((present.into(), extra));
+                let [extra, several] =
+                    if present.is_some() && room > 0 { flagged_count(formula, room) } else { Default::default() };
+                formula.lazily_at_most(&several, present);
+                stock.bins.push(Bin { present: present.into(), extra, several });
             }
             let present = any_of(formula, bins.clone().map(|bin| stock.in_bin(bin)));
             stock.zones.push(present);
@@ -114,13 +136,27 @@ impl Model<'_> {
             if shelf.banks.contains(&pick.region.zone) {
                 stock.in_banks += &pick.picked;
             }
-            pick.region.bin.into_iter().for_each(|bin| stock.bins[bin].0 += &pick.picked);
+            if let Some(bin) = pick.region.bin.map(|bin| &mut stock.bins[bin]) {
+                bin.present += &pick.picked;
+                if !bin.extra.is_zero() {
+                    bin.several += &pick.picked;
+                }
+            }
         }
         stock
     }
 
-    /// The copies in a bin can serve `demand`, each once. It comes from at most `claimants` operands or stocks.
-    pub(super) fn share_out(&mut self, value: Value, stock: &Stock, bin: usize, demand: Sum, claimants: u32) {
+    /// The copies in a bin can serve `demand`, each once. It comes from at most `claimants` operands or stocks,
+    /// and each of `claims` says whether one of them takes any.
+    pub(super) fn share_out(
+        &mut self,
+        value: Value,
+        stock: &Stock,
+        bin: usize,
+        demand: Sum,
+        claims: &[Sum],
+        claimants: u32,
+    ) {
         let cells = self.frame.cells;
         let mut supply = stock.copies(bin..bin + 1);
         if cells.counted_up_to(value, bin).is_none() {
@@ -132,26 +168,40 @@ impl Model<'_> {
             supply += has_plenty * (claimants * plenty) as i32;
         }
         self.formula.at_most(demand, supply);
+        for [a, b] in claims.iter().take(MOST_PAIRED_CLAIMS).array_combinations().filter(|_| stock.is_counted(bin)) {
+            self.formula.at_most(a.clone() + b, stock.first_two(bin..bin + 1));
+        }
     }
 
     /// No copy appears without being written: `later ⊆ earlier + written`, bin by bin.
-    pub(super) fn conserve(&mut self, later: &Stock, earlier: &Stock, bin: usize, written: &Sum) {
-        self.formula.at_most(later.in_bin(bin), earlier.in_bin(bin) + written);
-        if later.extra(bin).is_some() {
+    pub(super) fn conserve(&mut self, later: &Stock, earlier: &Stock, bin: usize, written: &Sum, is_written: &Sum) {
+        self.formula.at_most(later.in_bin(bin), earlier.in_bin(bin) + is_written);
+        if later.is_counted(bin) {
             self.formula.at_most(later.copies(bin..bin + 1), earlier.copies(bin..bin + 1) + written);
+            self.formula.at_most(later.several(bin), earlier.several(bin) + is_written);
         }
     }
 
     /// `later ⊆ earlier`.
     pub(super) fn keep(&mut self, value: Value, later: &Stock, earlier: &Stock) {
         for (zone, (_, bins)) in self.frame.cells.shelf(value).zones.iter().enumerate() {
-            bins.clone().for_each(|bin| self.conserve(later, earlier, bin, &Sum::default()));
+            bins.clone().for_each(|bin| self.conserve(later, earlier, bin, &Sum::default(), &Sum::default()));
             if bins.len() > 1 {
                 self.formula.at_most(later.in_zone(zone), earlier.in_zone(zone));
             }
         }
         self.formula.at_most(&later.in_banks, &earlier.in_banks);
     }
+}
+
+/// A count of at most `most`, and whether it is above 0.
+pub(super) fn flagged_count(formula: &mut Formula, most: u32) -> [Sum; 2] {
+    let flag = Sum::from(formula.flag());
+    let rest = (most > 1).then(|| formula.count(most - 1));
+    if most <= LARGEST_SCALE {
+        formula.lazily_at_most(rest, flag.clone() * (most as i32 - 1));
+    }
+    [flag.clone() + rest, flag]
 }
 
 fn any_of(formula: &mut Formula, flags: impl Iterator<Item = Sum>) -> Sum {

@@ -4,12 +4,14 @@
 //! value by then. Every other write pays at least the cheapest way into its zone. So one reload can feed two
 //! copies, and a swap does two writes at half its cost each. Order, temps and clobbers are ignored.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::{LARGEST_SCALE, Model, Stock};
+use super::stock::flagged_count;
+use super::{Model, Stock};
 use crate::budget::{Budget, Stopped};
 use crate::exact::layout::{Gap, Spot};
 use crate::program::{Inst, Value};
@@ -34,6 +36,8 @@ pub struct Entrance {
 pub struct Transfer {
     /// How many writes each bin gets, at least 1 if it gets a copy that it lacked.
     pub written: Vec<Sum>,
+    /// Whether it gets any.
+    pub is_written: Vec<Sum>,
     pub entrances: Vec<Entrance>,
 }
 
@@ -96,7 +100,7 @@ impl Model<'_> {
                     || !self.frame.webs.is_entangled[value])
         };
         let singles = shelf.zones.iter().map(|(_, bins)| is_single(bins)).collect_vec();
-        let mut transfer = Transfer { written: Vec::new(), entrances: Vec::new() };
+        let mut transfer = Transfer { written: Vec::new(), is_written: Vec::new(), entrances: Vec::new() };
         for (zone, (_, bins)) in shelf.zones.iter().enumerate() {
             let is_single = singles[zone];
             let cheapest = sources[zone].iter().map(|&(_, price)| price).min().filter(|_| !is_single);
@@ -107,17 +111,18 @@ impl Model<'_> {
             }
             let entered = transfer.entering(|entrance| entrance.zone == zone);
             for bin in bins.clone() {
-                let written = cheapest.map_or(entered.clone(), |price| {
-                    let written = self.formula.count(most(bin));
-                    self.charge_gap(gap, written, price);
-                    written.into()
+                let [written, is_written] = cheapest.map_or([entered.clone(), entered.clone()], |price| {
+                    let [written, is_written] = flagged_count(&mut self.formula, most(bin));
+                    self.charge_gap(gap, &written, price);
+                    [written, is_written]
                 });
-                self.conserve(later, earlier, bin, &written);
+                self.conserve(later, earlier, bin, &written, &is_written);
                 transfer.written.push(written);
+                transfer.is_written.push(is_written);
             }
             if !is_single {
                 self.formula.at_most(later.in_zone(zone), transfer.reaches(earlier, zone));
-                self.formula.at_most(entered, Sum::of(&transfer.written[bins.clone()]));
+                self.formula.at_most(entered, Sum::of(&transfer.is_written[bins.clone()]));
             }
         }
 
@@ -128,15 +133,30 @@ impl Model<'_> {
                 _ => None,
             });
             let Some(outside) = outside.collect::<Option<Vec<_>>>().map(Sum::of) else { continue };
-            for bin in bins.clone().filter(|&bin| most(bin) <= LARGEST_SCALE) {
-                self.formula.at_most(&transfer.written[bin], outside.clone() * most(bin) as i32);
-            }
+            bins.clone().for_each(|bin| self.formula.at_most(&transfer.is_written[bin], &outside));
         }
         let is_bank = |source: Source| matches!(source, Source::Zone(zone) if shelf.banks.contains(&zone));
         let brought = transfer.entering(|entrance| shelf.banks.contains(&entrance.zone) && !is_bank(entrance.source));
         self.formula.at_most(&later.in_banks, brought + &earlier.in_banks);
         self.ground(&transfer, earlier, shelf.zones.len());
         transfer
+    }
+
+    /// Adds a flag for a write from outside into a zone that has the value. Any write has paid the cheapest way in,
+    /// so this pays the difference.
+    pub fn allow_import(&mut self, spot: Spot, zone: usize) {
+        let sources = self.sources(self.frame.layout.spots[spot].value, zone);
+        let cheapest =
+            |is_counted: &dyn Fn(Source) -> bool| sources.iter().filter(|way| is_counted(way.0)).map(|way| way.1).min();
+        let surcharge = cheapest(&|source| source != Source::Zone(zone))
+            .zip(cheapest(&|_| true))
+            .map(|(outside, any)| outside - any);
+        if let (Some(surcharge), Some(gap), Entry::Vacant(entry)) =
+            (surcharge, self.frame.layout.open_gap_into(spot), self.imports.entry((spot, zone)))
+        {
+            let import = *entry.insert(self.formula.flag());
+            self.charge_gap(gap, import, surcharge);
+        }
     }
 
     /// The cheapest way into a zone from each zone, and the rematerialisations there, priced in halves.

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 
 use super::plan::Plan;
 use crate::engine::Task;
 use crate::engine::contraction::Role;
-use crate::exact::cells::{CellData, Cells, Focus, Pool};
+use crate::exact::cells::{CellData, Cells, Counting, Focus, Pool};
 use crate::exact::layout::{Arrival, Layout, Point, Spot, StopData};
 use crate::exact::model::{destroyed_uses, written_early, written_late};
 use crate::exact::stations::Anchors;
@@ -16,6 +17,8 @@ use crate::program::Value;
 
 /// An operand that is confined to so few registers is likely to meet whoever else names them.
 const FEW_REGISTERS: u64 = 4;
+/// A crowd is like another if fewer than one in so many of its tenants are not in that.
+const TENANTS_PER_STRANGER: usize = 4;
 
 /// Divides the webs that live through a clobber, and counts the values of which a copy is used up while another
 /// is needed.
@@ -34,7 +37,7 @@ pub fn focus(task: &Task, layout: &Layout, webs: &Webs) -> Focus {
                 .filter_map(|operand| data.operand_value(operand));
             for (value, count) in related.counts().into_iter().sorted() {
                 if count > 1 || layout.spot(stop.after, value).is_some() {
-                    focus.count(program, value);
+                    focus.count(program, value, Counting::InRegisters);
                 }
             }
         }
@@ -42,7 +45,7 @@ pub fn focus(task: &Task, layout: &Layout, webs: &Webs) -> Focus {
     for (edge, data) in &program.edges {
         let supplied =
             layout.spots_at(layout.entries[data.to]).filter_map(|(_, value)| program.before_binding(edge, value));
-        supplied.duplicates().for_each(|value| focus.count(program, value));
+        supplied.duplicates().for_each(|value| focus.count(program, value, Counting::InRegisters));
     }
     focus
 }
@@ -116,24 +119,34 @@ fn at_meetings(task: &Task, layout: &Layout, cells: &Cells, stop: &StopData) -> 
 }
 
 /// A point at which a plan overfills some pools.
+#[derive(Clone)]
 pub struct Crowd {
     pub point: Point,
     /// Those of the values that can be in these pools.
-    pub spots: Vec<Spot>,
+    spots: Vec<Spot>,
+    /// Whether each of those pools is part of a larger one with room.
+    pub is_avoidable: bool,
     excess: u32,
     /// The values that are in them, sorted.
     tenants: Vec<Value>,
 }
 
-/// The worst crowds. One that is much like a worse one waits, since it may well go with that.
-pub fn crowds(plan: &Plan) -> Vec<Crowd> {
+impl Crowd {
+    pub fn anchor(&self, layout: &Layout, anchors: &mut Anchors) {
+        anchors.watched[self.point] = true;
+        self.spots.iter().for_each(|&spot| anchors.watch(layout, spot));
+    }
+}
+
+/// The crowds, the worst first. Unless all are wanted, one that is much like a worse one waits, since it may well
+/// go with that.
+pub fn crowds(plan: &Plan, wants_all: bool) -> Vec<Crowd> {
     let mut worst = Vec::<Crowd>::new();
-    let share: usize = std::env::var("SHARE").map_or(4, |s| s.parse().unwrap());
     let all = plan.frame.layout.points.keys().filter_map(|point| crowd_at(plan, point));
     for crowd in all.sorted_by_key(|crowd| Reverse(crowd.excess)) {
         let is_like = |other: &Crowd| {
-            share * crowd.tenants.iter().filter(|value| other.tenants.binary_search(value).is_err()).count()
-                < crowd.tenants.len()
+            let strangers = crowd.tenants.iter().filter(|value| other.tenants.binary_search(value).is_err()).count();
+            strangers == 0 || (!wants_all && TENANTS_PER_STRANGER * strangers < crowd.tenants.len())
         };
         if !worst.iter().any(is_like) {
             worst.push(crowd);
@@ -157,7 +170,7 @@ fn crowd_at(plan: &Plan, point: Point) -> Option<Crowd> {
     for (spot, value) in layout.spots_at(point).filter(|(_, value)| !defs.contains(value)) {
         occupants.extend(plan.holdings(spot).map(|(bin, count)| (Some(value), bin, count)));
     }
-    let mut totals = cranelift_entity::SecondaryMap::<Pool, [u32; 2]>::new();
+    let mut totals = SecondaryMap::<Pool, [u32; 2]>::new();
     for &(value, bin, count) in &occupants {
         for &(pool, load) in &cells.bin(value, bin).loads {
             totals[pool][0] += load * count;
@@ -171,6 +184,15 @@ fn crowd_at(plan: &Plan, point: Point) -> Option<Crowd> {
     };
     let overfilled = totals.keys().filter(|&pool| totals[pool][0] > 0 && excess(pool) > 0).collect_vec();
     let excess = overfilled.iter().map(|&pool| excess(pool)).max()?;
+    let has_room_around = |&pool: &Pool| {
+        let own = &cells.pools[pool].registers;
+        let mut larger = cells
+            .pools
+            .iter()
+            .filter(|(_, other)| other.registers.len() > own.len() && other.registers.overlaps(own.runs()[0]));
+        larger.any(|(other, _)| !overfilled.contains(&other))
+    };
+    let is_avoidable = overfilled.iter().all(has_room_around);
     let is_inside =
         |value: Value, bin: usize| cells.bin(value, bin).loads.iter().any(|load| overfilled.contains(&load.0));
     let takes_part = |value: Value| (0..cells.shelf(value).bins.len()).any(|bin| is_inside(value, bin));
@@ -181,7 +203,7 @@ fn crowd_at(plan: &Plan, point: Point) -> Option<Crowd> {
         .sorted()
         .dedup()
         .collect();
-    let is_news =
-        !plan.frame.stations.is_watched(point) || spots.iter().any(|&spot| !plan.frame.stations.is_anchored(spot));
-    is_news.then_some(Crowd { point, spots, excess, tenants })
+    let stations = plan.frame.stations;
+    let is_news = !stations.is_watched(point) || spots.iter().any(|&spot| !stations.has_rows(spot, point));
+    is_news.then_some(Crowd { point, spots, is_avoidable, excess, tenants })
 }

@@ -3,12 +3,13 @@
 //! or an operand at two offsets, must break somewhere.
 //!
 //! A link always traces a copy backwards. Where two traces set out from one spot, the value has to be there;
-//! where two arrive at one, they are only known to meet if it has a single copy there.
+//! where two arrive at one, they are only known to meet if it has a single copy there. So each trace that goes
+//! through several copies gets nodes of its own.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cuts::{Cut, Escape};
 use super::plan::Plan;
@@ -55,13 +56,14 @@ pub struct Chains<'a> {
     links: Vec<Vec<Link>>,
     /// Each node's group, and its offset within it.
     positions: Vec<(usize, i64)>,
+    follows_several: bool,
 }
 
 pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
     if !features::allows(plan.frame.task, PROVED_FOR) {
         return Vec::new();
     }
-    let mut chains = Chains::new(plan.frame);
+    let mut chains = Chains::new(plan.frame, true);
     let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope == Scope::Cells), ..region };
     chains.link_copies(plan, scoped, |value| plan.frame.webs.is_entangled[value]);
     let other_relations = chains.link_operands(plan, scoped, |_| true);
@@ -81,13 +83,20 @@ pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
 }
 
 impl<'a> Chains<'a> {
-    fn new(frame: Frame<'a>) -> Self {
-        Self { frame, nodes: Vec::new(), numbers: FxHashMap::default(), links: Vec::new(), positions: Vec::new() }
+    fn new(frame: Frame<'a>, follows_several: bool) -> Self {
+        Self {
+            frame,
+            nodes: Vec::new(),
+            numbers: FxHashMap::default(),
+            links: Vec::new(),
+            positions: Vec::new(),
+            follows_several,
+        }
     }
 
     /// The links that keep a copy of one of these values in its very location.
     pub fn within_cells(plan: &Plan<'a>, values: &BTreeSet<Value>) -> Self {
-        let mut chains = Self::new(plan.frame);
+        let mut chains = Self::new(plan.frame, false);
         chains.link_copies(plan, |region| region, |value| values.contains(&value));
         chains.link_operands(plan, |region| region, |offset| offset == 0);
         chains
@@ -108,17 +117,50 @@ impl<'a> Chains<'a> {
     }
 
     fn number(&mut self, node: Node) -> usize {
-        *self.numbers.entry(node).or_insert_with(|| {
-            self.nodes.push(node);
-            self.links.push(Vec::new());
-            self.nodes.len() - 1
+        self.numbers.get(&node).copied().unwrap_or_else(|| {
+            self.numbers.insert(node, self.nodes.len());
+            self.add(node)
         })
     }
 
+    fn add(&mut self, node: Node) -> usize {
+        self.nodes.push(node);
+        self.links.push(Vec::new());
+        self.nodes.len() - 1
+    }
+
     fn link(&mut self, later: Node, earlier: Node, offset: i64) {
-        let link = Link { later: self.number(later), earlier: self.number(earlier), offset };
+        let (later, earlier) = (self.number(later), self.number(earlier));
+        self.join(Link { later, earlier, offset });
+    }
+
+    fn join(&mut self, link: Link) {
         self.links[link.later].push(link);
         self.links[link.earlier].push(link);
+    }
+
+    /// Links a node to the copy that it has from a spot, and on backwards until the plan has a single one.
+    fn trace(&mut self, plan: &Plan, later: Node, from: Spot, region: Region) {
+        let Frame { task, layout, cells, .. } = self.frame;
+        let (mut pending, mut seen) = (VecDeque::from([(self.number(later), from)]), FxHashSet::default());
+        while let Some((later, spot)) = pending.pop_front() {
+            let bins = cells.shelf(layout.spots[spot].value).bins_of(region);
+            let earlier = match plan.copies(spot, bins.clone()) {
+                1 => self.number(Node::Copy(spot, region)),
+                2.. if self.follows_several && seen.insert(spot) => {
+                    let own = self.add(Node::Copy(spot, region));
+                    pending.extend(
+                        layout
+                            .sources(task, spot)
+                            .filter(|_| plan.written(spot, bins.clone()) == 0)
+                            .map(|source| (own, source)),
+                    );
+                    own
+                }
+                _ => continue,
+            };
+            self.join(Link { later, earlier, offset: 0 });
+        }
     }
 
     fn link_copies(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region, is_traced: impl Fn(Value) -> bool) {
@@ -127,10 +169,10 @@ impl<'a> Chains<'a> {
             let shelf = cells.shelf(data.value);
             for region in plan.holdings(spot).map(|(bin, _)| scoped(shelf.region_of(bin))).dedup() {
                 let bins = shelf.bins_of(region);
-                for source in layout.sources(task, spot).filter(|_| plan.written(spot, bins.clone()) == 0) {
-                    if plan.copies(source, bins.clone()) == 1 {
-                        self.link(Node::Copy(spot, region), Node::Copy(source, region), 0);
-                    }
+                if plan.written(spot, bins.clone()) == 0 && plan.copies(spot, bins) == 1 {
+                    layout
+                        .sources(task, spot)
+                        .for_each(|source| self.trace(plan, Node::Copy(spot, region), source, region));
                 }
             }
         }
@@ -159,9 +201,9 @@ impl<'a> Chains<'a> {
                     (task.operand_value(choice.action, operand), scoped(regions[operand]), operand < recipe.def_count);
                 let point = if is_def { layout.stops[stop].after } else { layout.stops[stop].before };
                 let spot = value.and_then(|value| layout.spot(point, value));
-                match spot.filter(|&spot| plan.copies(spot, cells.shelf(value).bins_of(region)) == 1) {
+                match spot.filter(|&spot| plan.copies(spot, cells.shelf(value).bins_of(region)) > 0) {
                     Some(spot) if is_def => self.link(Node::Copy(spot, region), node(operand), 0),
-                    Some(spot) => self.link(node(operand), Node::Copy(spot, region), 0),
+                    Some(spot) => self.trace(plan, node(operand), spot, region),
                     None => {}
                 }
             }

@@ -175,26 +175,29 @@ impl Argument<'_> {
         Some(())
     }
 
-    /// A value with one copy and one write in a gap has to be read before another overwrites it.
+    /// A value with one copy in a zone, and one move within it, has to be read before another overwrites it.
     fn add_tangle(&mut self, tangle: &Tangle) -> Option<()> {
         let (Frame { task, layout, cells, .. }, threads) = (self.frame, self.puzzle.threads);
         let gap = &layout.gaps[tangle.gap];
-        (!task.target.moves.values().any(|mv| mv.is_swap)).then_some(())?;
+        let zones = tangle.overwrites.iter().flat_map(|&(new, old)| [new, old]).map(|thread| threads.all[thread].zone);
+        (zones.into_iter().all_equal() && !task.target.moves.values().any(|mv| mv.is_swap)).then_some(())?;
         for (thread, point) in tangle.overwrites.iter().flat_map(|&(new, old)| [(new, gap.to), (old, gap.from)]) {
             let Node::Copy(spot, region) = self.node_at(thread, point)? else { return None };
             let value = layout.spots[spot].value;
-            (threads.all[thread].count == 1 && task.pure_origin(value).is_none()).then_some(())?;
+            (threads.all[thread].count == 1).then_some(())?;
             self.anchor(thread, point)?;
             self.bound.insert(thread);
-            let others = (0..cells.shelf(value).bins.len())
+            let others = cells.shelf(value).zones[region.zone]
+                .1
+                .clone()
                 .map(|bin| cells.shelf(value).region_of(bin))
                 .filter(|&other| other != region);
             if point == gap.to {
                 self.shared.extend(others.map(|other| Escape::Written(spot, other)));
-                self.shared.push(Escape::WrittenOver(spot, region, 1));
+                self.shared.extend([Escape::WrittenOver(spot, region, 1), Escape::Imported(spot, region.zone)]);
             } else {
                 self.shared.extend(others.map(|other| Escape::Present(spot, other)));
-                self.shared.push(Escape::Several(spot, region));
+                self.shared.extend([Escape::Several(spot, region), Escape::Absent(spot, region)]);
             }
         }
         Some(())
@@ -234,8 +237,10 @@ impl Argument<'_> {
         let escapes = escapes.chain(pool.map(Escape::Paid)).sorted_unstable().collect_vec();
         // A zone with one bin has no flag for a move within it, unless the value is counted.
         let rewritten = escapes.iter().filter_map(|escape| match *escape {
-            Escape::Written(spot, region) if cells.shelf(layout.spots[spot].value).zones[region.zone].1.len() == 1 => {
-                Some(spot)
+            Escape::Written(spot, region) | Escape::WrittenOver(spot, region, _)
+                if cells.shelf(layout.spots[spot].value).zones[region.zone].1.len() == 1 =>
+            {
+                Some((spot, region))
             }
             _ => None,
         });

@@ -11,13 +11,15 @@ use crate::solver::{Assignment, Sum};
 pub enum Escape {
     /// The gap that ends at the spot writes its value into the region.
     Written(Spot, Region),
-    /// It does so more often than this.
+    /// It does so more often than this. The region is one bin.
     WrittenOver(Spot, Region, u32),
+    /// One of its writes into the zone is not from that zone, though the zone had the value.
+    Imported(Spot, usize),
     Present(Spot, Region),
     Absent(Spot, Region),
     /// The region has more than one copy.
     Several(Spot, Region),
-    /// It has more than this.
+    /// It has more than this. The region is one bin.
     CopiesOver(Spot, Region, u32),
     /// The stop takes another form, or the operand is not in the region.
     Elsewhere {
@@ -38,7 +40,7 @@ pub struct Cut {
     /// Where the argument has values meet. It holds only in models that anchor these.
     pub anchors: Vec<Spot>,
     /// It also needs the copies at these to be counted, and each write.
-    pub counted: Vec<Spot>,
+    pub counted: Vec<(Spot, Region)>,
 }
 
 impl Cut {
@@ -47,7 +49,9 @@ impl Cut {
         escapes.sort_unstable();
         escapes.dedup();
         let counted = escapes.iter().filter_map(|escape| match *escape {
-            Escape::Several(spot, _) | Escape::WrittenOver(spot, ..) | Escape::CopiesOver(spot, ..) => Some(spot),
+            Escape::Several(spot, region)
+            | Escape::WrittenOver(spot, region, 1..)
+            | Escape::CopiesOver(spot, region, _) => Some((spot, region)),
             _ => None,
         });
         Self { counted: counted.collect(), escapes, need: 1, anchors }
@@ -57,6 +61,9 @@ impl Cut {
         model.formula.topic(&self.escapes);
         let mut escaped = Sum::default();
         for repeats in self.escapes.chunk_by(Escape::eq) {
+            if let Escape::Imported(spot, zone) = repeats[0] {
+                model.allow_import(spot, zone);
+            }
             let (mut amount, threshold) = measure(model, repeats[0]);
             if threshold > 0 {
                 let is_over = Sum::from(model.formula.flag());
@@ -82,18 +89,25 @@ impl Cut {
 fn measure(model: &Model, escape: Escape) -> (Sum, i32) {
     let bins = |spot: Spot, region| model.frame.cells.shelf(model.frame.layout.spots[spot].value).bins_of(region);
     let written = |spot: Spot, region| {
-        model.transfers.get(&spot).map(|transfer| Sum::of(&transfer.written[bins(spot, region)])).unwrap_or_default()
+        let sums = model.transfers.get(&spot).map(|transfer| [&transfer.written, &transfer.is_written]);
+        sums.map(|sums| sums.map(|sums| Sum::of(&sums[bins(spot, region)]))).unwrap_or_default()
     };
-    let copies = |spot: Spot, region| model.stock(spot).copies(bins(spot, region));
     match escape {
-        Escape::Written(spot, region) => (written(spot, region), 0),
-        Escape::WrittenOver(spot, region, count) => (written(spot, region), count as i32),
+        Escape::Written(spot, region) | Escape::WrittenOver(spot, region, 0) => (written(spot, region)[1].clone(), 0),
+        Escape::WrittenOver(spot, region, count) => {
+            let [all, first] = written(spot, region);
+            (all - first, count as i32 - 1)
+        }
+        Escape::Imported(spot, zone) => (model.imports.get(&(spot, zone)).copied().into(), 0),
         Escape::Present(spot, region) => (model.stock(spot).in_region(region), 0),
         Escape::Absent(spot, region) => (Sum::from(1) - model.stock(spot).in_region(region), 0),
-        Escape::Several(spot, region) => (copies(spot, region) - model.stock(spot).in_region(region), 0),
-        Escape::CopiesOver(spot, region, count) => {
-            (copies(spot, region) - model.stock(spot).in_region(region), count as i32 - 1)
+        Escape::Several(spot, region) | Escape::CopiesOver(spot, region, 1) => {
+            (model.stock(spot).first_two(bins(spot, region)) - model.stock(spot).in_region(region), 0)
         }
+        Escape::CopiesOver(spot, region, count) => (
+            model.stock(spot).copies(bins(spot, region)) - model.stock(spot).first_two(bins(spot, region)),
+            count as i32 - 2,
+        ),
         Escape::Elsewhere { stop, form, operand, region } => {
             let choices = model.choices[stop]
                 .iter()

@@ -6,77 +6,49 @@ mod colouring;
 mod cores;
 mod cuts;
 mod deadlocks;
+mod dive;
 mod interference;
 mod packing;
 mod placement;
 mod plan;
+mod refinement;
 mod threads;
 
-use std::collections::BTreeSet;
-
 use super::Search;
-use super::cells::Cells;
 use super::features::{self, Feature};
 use super::layout::Layout;
-use super::model::{Detail, Frame, Model};
-use super::stations::Stations;
 use super::webs::Webs;
 use crate::budget::Stopped;
-use crate::solver::{Basis, Optimiser};
-use chains::Scope;
-use cuts::Cut;
-use plan::Plan;
+use dive::Dive;
+use refinement::Refinement;
 
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
+/// A search that ends sooner than this has no use for a dive.
+const WORK_BEFORE_DIVING: u64 = 10_000;
 
 /// Returns once the search is settled, or nothing more is known against the model's solution.
 pub fn run(search: &mut Search, layout: &Layout, webs: &Webs) -> Result<(), Stopped> {
-    let task = search.task;
-    if !features::allows(task, PROVED_FOR) {
+    if search.standing.is_settled() || !features::allows(search.task, PROVED_FOR) {
         return Ok(());
     }
-    let budget = search.budget;
-    let mut focus = anchors::focus(task, layout, webs);
-    let mut anchors = anchors::initial(task, layout, &Cells::pooled(task, webs, layout, &focus));
-    let (mut cuts, mut basis) = (BTreeSet::<Cut>::new(), Basis::default());
-    let mut enough = u128::MAX;
-    loop {
-        let cells = budget.timed("cells", || Cells::pooled(task, webs, layout, &focus));
-        let stations = budget.timed("stations", || Stations::around(task, layout, &anchors));
-        let frame = Frame { task, layout, webs, cells: &cells, stations: &stations };
-        let mut model = budget.timed("encoding", || Model::new(frame, &Detail::default(), budget))?;
-        cuts.iter().for_each(|cut| cut.apply(&mut model));
-        let Some(assignment) = search.bound(&model.formula, Optimiser::Ilp, enough, Some(&mut basis))? else {
-            return Ok(());
-        };
-        let plan = budget.timed("plan", || Plan::new(&model, &assignment));
-
-        let is_news = |cut: &Cut| !cuts.contains(cut) && cut.objects_to(&model, &assignment);
-        let mut found: Vec<Cut> =
-            budget.timed("chains", || chains::find(&plan, Scope::Zones)).into_iter().filter(is_news).collect();
-        if found.is_empty() {
-            found.extend(budget.timed("chains", || chains::find(&plan, Scope::Cells)).into_iter().filter(is_news));
-        }
-        found.extend(budget.timed("deadlocks", || deadlocks::find(&plan)).into_iter().filter(is_news));
-        let crowds = budget.timed("crowds", || anchors::crowds(&plan));
-        if found.is_empty() && crowds.is_empty() {
-            found.extend(placement::run(search, &plan)?.into_iter().filter(is_news));
-            let weight = model.formula.weigh(&assignment);
-            let is_stuck = found.is_empty() && weight < search.ceiling();
-            if search.standing.is_settled() || (is_stuck && weight <= search.floor()) {
-                return Ok(());
+    let mut refinement = Refinement::new(search.task, layout, webs);
+    let first_work = search.budget.work_done();
+    std::thread::scope(|scope| {
+        let mut dive = None::<Dive>;
+        let ending = loop {
+            match refinement.round(search) {
+                Ok(true) => {}
+                ending => break ending.map(drop),
             }
-            // With nothing to hold against this solution, only the lightest can tell more.
-            enough = if is_stuck { search.floor() } else { u128::MAX };
-        }
-        for crowd in crowds {
-            anchors.watched[crowd.point] = true;
-            crowd.spots.into_iter().for_each(|spot| anchors.watch(layout, spot));
-        }
-        for cut in found {
-            cut.anchors.iter().for_each(|&spot| anchors.watch(layout, spot));
-            cut.counted.iter().for_each(|&spot| focus.count(task.program, layout.spots[spot].value));
-            cuts.insert(cut);
-        }
-    }
+            dive.take_if(|dive| dive.is_due(search)).into_iter().for_each(|dive| dive.finish(search));
+            let work = search.budget.work_done() - first_work;
+            if search.standing.is_settled() {
+                break Ok(());
+            } else if dive.is_none() && work >= WORK_BEFORE_DIVING {
+                dive = Some(Dive::start(scope, search, refinement.restricted(), 2 * work));
+            }
+        };
+        dive.into_iter().for_each(|dive| dive.finish(search));
+        ending
+    })
 }

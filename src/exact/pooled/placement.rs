@@ -20,15 +20,16 @@ use crate::exact::realise::{Realisation, Sketch, realise};
 
 /// Colouring may be as hard as the whole problem.
 const WORK: u64 = 60_000;
+const QUICK_WORK: u64 = 1000;
 /// How often a colouring whose copies form cycles is tried again.
 const UNTANGLING_ROUNDS: usize = 12;
 /// A zone with more locations is packed before it is coloured.
 const LARGE_ZONE: usize = 64;
 
-/// Offers what it finds, and returns cuts against the plan.
-pub fn run(search: &mut Search, plan: &Plan) -> Result<Vec<Cut>, Stopped> {
+/// Offers what it finds. Unless it is only to try quickly, it returns cuts against the plan.
+pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cut>, Stopped> {
     let (task, whole) = (plan.frame.task, search.budget);
-    let threads = whole.timed("threads", || Threads::new(plan));
+    let threads = whole.timed("interference", || Threads::new(plan));
     if plan.frame.layout.is_sparse || task.zones.all.values().any(|zone| zone.locations.len() > LARGE_ZONE) {
         let packed = whole.timed("packing", || pack(task, &threads, whole))?;
         if packed
@@ -37,20 +38,20 @@ pub fn run(search: &mut Search, plan: &Plan) -> Result<Vec<Cut>, Stopped> {
             return Ok(Vec::new());
         }
     }
-    let budget = whole.slice(WORK + 20 * plan.frame.layout.points.len() as u64);
+    let budget = whole.slice(if is_thorough { WORK + 20 * plan.frame.layout.points.len() as u64 } else { QUICK_WORK });
     for slack in [1, 4] {
-        let Some(graph) = whole.timed("threads", || Interference::new(plan, &threads, slack)) else { break };
+        let Some(graph) = whole.timed("interference", || Interference::new(plan, &threads, slack)) else { break };
         let mut tangles = Vec::new();
         for _ in 0..UNTANGLING_ROUNDS {
             let puzzle = Puzzle { plan, threads: &threads, graph: &graph, tangles: &tangles };
             let outcome = whole.timed("colouring", || colour(puzzle, search.sat_solver, &budget, search.seed));
             let locations = match outcome {
                 Ok(Outcome::Coloured(locations)) => locations,
+                Ok(Outcome::Cores(_)) if !is_thorough => return Ok(Vec::new()),
                 Ok(Outcome::Cores(_)) if graph.is_narrowed && tangles.is_empty() => break,
                 Ok(Outcome::Cores(found)) => {
-                    return Ok(
-                        whole.timed("cuts", || found.iter().filter_map(|core| cores::cut(puzzle, core)).collect())
-                    );
+                    return Ok(whole
+                        .timed("finding cuts", || found.iter().filter_map(|core| cores::cut(puzzle, core)).collect()));
                 }
                 Err(Stopped) => return whole.spend(0).map(|()| Vec::new()),
             };

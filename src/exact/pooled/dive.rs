@@ -1,0 +1,82 @@
+//! Looks for a good allocation in a restricted model, beside the search for the bound.
+//!
+//! A dive has a fixed allowance of work, and shares nothing until the search has done as much. So it makes no
+//! difference to the result whether it runs on a thread of its own, or then.
+
+use std::sync::Arc;
+use std::thread::{Builder, Scope, ScopedJoinHandle};
+
+use super::refinement::Refinement;
+use crate::allocation::Allocation;
+use crate::budget::Budget;
+use crate::engine::Standing;
+use crate::exact::Search;
+use crate::solution::Kind;
+
+/// The solvers recurse.
+const STACK_BYTES: usize = 64 << 20;
+
+type Found = Option<Arc<Allocation>>;
+
+enum Job<'s> {
+    Running(ScopedJoinHandle<'s, Found>),
+    Waiting(Box<dyn FnOnce() -> Found + 's>),
+}
+
+pub struct Dive<'s> {
+    job: Job<'s>,
+    budget: Budget,
+    /// The search's count of work at which it ends.
+    due: u64,
+}
+
+impl<'s> Dive<'s> {
+    pub fn start<'t: 's>(
+        scope: &'s Scope<'s, '_>,
+        search: &Search<'_, 't>,
+        mut refinement: Refinement<'s>,
+        work: u64,
+    ) -> Self {
+        let (&Search { task, sat_solver, seed, threads, .. }, budget) = (search, search.budget.fork(work));
+        let (best, own) = (search.standing.known.best.clone(), budget.clone());
+        let job = move || {
+            let mut unobserved = |_: &_| {};
+            let mut standing = Standing::new(task, Kind::Allocation, &mut unobserved);
+            standing.known.best = best;
+            let mut search = Search {
+                task,
+                standing: &mut standing,
+                budget: &own,
+                sat_solver,
+                seed: seed.wrapping_add(work),
+                threads: 1,
+            };
+            own.count("dives", 1);
+            while refinement.round(&mut search) == Ok(true) {}
+            standing.known.best.map(|(_, allocation)| allocation)
+        };
+        let spawned = (threads > 1).then(|| Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, job.clone()));
+        let job = spawned.and_then(Result::ok).map_or_else(|| Job::Waiting(Box::new(job)), Job::Running);
+        Self { job, budget, due: search.budget.work_done().saturating_add(work) }
+    }
+
+    /// Against the clock nothing is repeatable anyway, so a dive that has ended is due at once.
+    pub fn is_due(&self, search: &Search) -> bool {
+        match (&self.job, search.budget.time_left()) {
+            (Job::Running(handle), Some(_)) => handle.is_finished(),
+            _ => search.budget.work_done() >= self.due,
+        }
+    }
+
+    /// Offers what it finds, unless the search has no more use for that.
+    pub fn finish(self, search: &mut Search) {
+        if search.standing.is_settled() {
+            return self.budget.exhaust();
+        }
+        let found = match self.job {
+            Job::Running(handle) => handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Job::Waiting(job) => job(),
+        };
+        found.map(|allocation| search.standing.offer(Arc::unwrap_or_clone(allocation)));
+    }
+}

@@ -1,0 +1,140 @@
+//! One round after another: solve the model, and make it see what is wrong with its solution.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::anchors::{self, Crowd};
+use super::chains::{self, Scope};
+use super::cuts::Cut;
+use super::plan::Plan;
+use super::{deadlocks, placement};
+use crate::budget::Stopped;
+use crate::engine::Task;
+use crate::exact::Search;
+use crate::exact::cells::{Cells, Counting, Focus};
+use crate::exact::layout::Layout;
+use crate::exact::model::{Detail, Frame, Model};
+use crate::exact::stations::{Anchors, Stations};
+use crate::exact::webs::Webs;
+use crate::solver::{Basis, Optimiser};
+
+/// Building and reading a model takes about as long as one simplex iteration for so many rows.
+const ROWS_PER_WORK: usize = 40;
+
+#[derive(Clone)]
+pub struct Refinement<'a> {
+    layout: &'a Layout,
+    webs: &'a Webs,
+    focus: Focus,
+    anchors: Anchors,
+    cuts: BTreeSet<Cut>,
+    basis: Basis,
+    /// Whether only the lightest solution can tell more. Otherwise any will do that beats the best allocation.
+    wants_lightest: bool,
+    /// Set if crowds are answered by rows on the stations as they are, which is quick but proves nothing. It has
+    /// those that the last round answered so.
+    restricted: Option<Vec<Crowd>>,
+}
+
+impl<'a> Refinement<'a> {
+    pub fn new(task: &Task, layout: &'a Layout, webs: &'a Webs) -> Self {
+        let focus = anchors::focus(task, layout, webs);
+        let anchors = anchors::initial(task, layout, &Cells::pooled(task, webs, layout, &focus));
+        Self {
+            layout,
+            webs,
+            focus,
+            anchors,
+            cuts: BTreeSet::new(),
+            basis: Basis::default(),
+            wants_lightest: false,
+            restricted: None,
+        }
+    }
+
+    /// A copy that only looks for allocations.
+    pub fn restricted(&self) -> Self {
+        Self { restricted: Some(Vec::new()), wants_lightest: false, ..self.clone() }
+    }
+
+    /// Returns whether another round can tell more.
+    pub fn round(&mut self, search: &mut Search) -> Result<bool, Stopped> {
+        let (task, budget, layout, webs) = (search.task, search.budget, self.layout, self.webs);
+        let cells = budget.timed("encoding", || Cells::pooled(task, webs, layout, &self.focus));
+        let stations = budget.timed("stations", || Stations::around(task, layout, &self.anchors));
+        let frame = Frame { task, layout, webs, cells: &cells, stations: &stations };
+        let mut model = budget.timed("encoding", || Model::new(frame, &Detail::default(), budget))?;
+        self.cuts.iter().for_each(|cut| cut.apply(&mut model));
+        budget.spend((model.formula.row_count() / ROWS_PER_WORK) as u64)?;
+
+        let (enough, basis) = (if self.wants_lightest { search.floor() } else { u128::MAX }, Some(&mut self.basis));
+        let solved = match self.restricted {
+            None => search.bound(&model.formula, Optimiser::Ilp, enough, basis)?,
+            Some(_) => search.improve(&model.formula, Optimiser::Ilp, enough, basis)?,
+        };
+        let Some(assignment) = solved else { return Ok(self.loosen()) };
+        let plan = budget.timed("plans", || Plan::new(&model, &assignment));
+        let news = |name, cuts: Vec<Cut>| {
+            let cuts = cuts
+                .into_iter()
+                .filter(|cut| !self.cuts.contains(cut) && cut.objects_to(&model, &assignment))
+                .collect_vec();
+            budget.count(name, cuts.len());
+            cuts
+        };
+        let mut cuts = Vec::new();
+        for scope in [Scope::Zones, Scope::Cells] {
+            if cuts.is_empty() {
+                cuts = news("chain cuts", budget.timed("finding cuts", || chains::find(&plan, scope)));
+            }
+        }
+        cuts.extend(news("deadlock cuts", budget.timed("finding cuts", || deadlocks::find(&plan))));
+        let crowds = budget.timed("finding crowds", || anchors::crowds(&plan, self.restricted.is_some()));
+        budget.count("crowds", crowds.len());
+        // Colouring is free to leave the plan's cells, and so may get around a crowd.
+        if cuts.is_empty() && crowds.iter().all(|crowd| crowd.is_avoidable) {
+            let cores = placement::run(search, &plan, crowds.is_empty())?;
+            cuts = news("core cuts", cores);
+        }
+
+        let weight = model.formula.weigh(&assignment);
+        let is_realised = weight >= search.ceiling();
+        let is_stuck = cuts.is_empty() && crowds.is_empty() && !is_realised;
+        let is_over =
+            if self.restricted.is_some() { is_stuck || is_realised } else { is_stuck && weight <= search.floor() };
+        self.wants_lightest = is_stuck;
+        self.learn(task, &cells, cuts, crowds);
+        Ok(!is_over && !search.standing.is_settled())
+    }
+
+    fn learn(&mut self, task: &Task, cells: &Cells, cuts: Vec<Cut>, crowds: Vec<Crowd>) {
+        match &mut self.restricted {
+            Some(latest) => {
+                crowds.iter().for_each(|crowd| self.anchors.restricted[crowd.point] = true);
+                *latest = crowds;
+            }
+            None => crowds.iter().for_each(|crowd| crowd.anchor(self.layout, &mut self.anchors)),
+        }
+        for cut in cuts {
+            cut.anchors.iter().for_each(|&spot| self.anchors.watch(self.layout, spot));
+            for &(spot, region) in &cut.counted {
+                let value = self.layout.spots[spot].value;
+                let is_slot = cells.bin(value, cells.shelf(value).bins_of(region).start).is_boundless;
+                self.focus.count(
+                    task.program,
+                    value,
+                    if is_slot { Counting::Everywhere } else { Counting::InRegisters },
+                );
+            }
+            self.cuts.insert(cut);
+        }
+    }
+
+    /// Gives the latest restricted crowds stations after all. Returns whether there were any.
+    fn loosen(&mut self) -> bool {
+        let latest = self.restricted.as_mut().map(std::mem::take).unwrap_or_default();
+        latest.iter().for_each(|crowd| crowd.anchor(self.layout, &mut self.anchors));
+        !latest.is_empty()
+    }
+}
