@@ -12,6 +12,8 @@ use crate::target::Location;
 /// Candidates tried before giving up on a first placement, and on a better one.
 const NODES_FOR_ANY: usize = 2_000_000;
 const NODES_FOR_BETTER: usize = 50_000;
+/// A file may have so many more locations of use than the program's values could fill.
+const SPARE_LOCATIONS: usize = 64;
 
 pub trait Prices {
     /// What it costs, at least 0, to have the operand there. `None` forbids it.
@@ -26,6 +28,20 @@ pub trait Prices {
 
 /// The cheapest placement found, and its price. Slots from `first_fresh_slot` on must be unused.
 pub fn place(task: &Task, action: Action, prices: &impl Prices, first_fresh_slot: u32) -> Option<(f64, Step)> {
+    let widest = task.zones.all.values().map(|zone| zone.width).max().unwrap_or(1);
+    let breadth = SPARE_LOCATIONS + task.program.values.len() * widest as usize;
+    let is_narrowed = task.zones.all.values().any(|zone| zone.locations.len() > breadth);
+    let within = |breadth| place_within(task, action, prices, first_fresh_slot, breadth);
+    within(breadth).or_else(|| is_narrowed.then(|| within(usize::MAX))?)
+}
+
+fn place_within(
+    task: &Task,
+    action: Action,
+    prices: &impl Prices,
+    first_fresh_slot: u32,
+    breadth: usize,
+) -> Option<(f64, Step)> {
     let recipe = task.recipe(action);
     let count = recipe.operands.len();
     let mut search = Search {
@@ -34,6 +50,7 @@ pub fn place(task: &Task, action: Action, prices: &impl Prices, first_fresh_slot
         recipe,
         prices,
         first_fresh_slot,
+        breadth,
         order: search_order(recipe, prices),
         candidates: vec![None; count],
         chosen: vec![None; count],
@@ -70,6 +87,8 @@ struct Search<'a, P> {
     recipe: &'a Recipe,
     prices: &'a P,
     first_fresh_slot: u32,
+    /// So many locations of each shape are tried.
+    breadth: usize,
     order: Vec<usize>,
     /// Each operand's whole place, cheapest first, once it was needed.
     candidates: Vec<Option<Candidates>>,
@@ -154,7 +173,8 @@ impl<P: Prices> Search<'_, P> {
             if self.task.target.is_unlimited(shape.file) {
                 locations.push(self.task.slot(shape.at(0), self.first_fresh_slot + operand as u32));
             } else {
-                locations.extend(shape.locations().filter(|location| !favourites.contains(location)));
+                locations
+                    .extend(shape.locations().take(self.breadth).filter(|location| !favourites.contains(location)));
             }
         }
         let candidates = self.priced(operand, locations).as_slice().into();

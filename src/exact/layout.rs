@@ -151,7 +151,8 @@ impl Layout {
                 budget.afford(layout.spots.len() * BYTES_PER_SPOT)?;
             }
         }
-        if is_reducible {
+        // A block's last gap stands for the skipped ones, which no other could.
+        if is_reducible && !layout.is_sparse {
             layout.close_redundant_gaps(task);
         }
         Ok(layout)

@@ -10,6 +10,8 @@ mod pooled;
 mod realise;
 mod sparsity;
 mod stations;
+#[cfg(test)]
+mod tests;
 mod webs;
 
 use crate::budget::{Budget, Stopped};

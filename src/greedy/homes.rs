@@ -101,7 +101,7 @@ impl<'a> Homes<'a> {
     fn appearances(&self, value: Value) -> impl Iterator<Item = (Inst, usize, f64)> {
         let program = self.task.program;
         let def = match program.values[value].origin {
-            Origin::Def(inst) => Some((inst, value.index() - program.insts[inst].defs[0].index())),
+            Origin::Def(inst) => Some((inst, program.def_position(value))),
             Origin::Param(..) => None,
         };
         let freq = |inst: Inst| program.blocks[program.insts[inst].block].freq.as_f64().max(1e-4);

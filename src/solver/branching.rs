@@ -35,8 +35,7 @@ fn escalate(formula: &Formula, query: &mut Query) -> Result<Option<Assignment>, 
     let mut best = None;
     if formula.rows().flat_map(|row| row.terms).all(|term| term.1.unsigned_abs() <= TRUSTED_FACTOR) {
         if let Some(mut tree) = Tree::new(formula, query) {
-            let is_answered = tree.search(query)?;
-            if is_answered {
+            if tree.search(query)? {
                 return Ok(tree.best);
             }
             (best, query.ceiling) = (tree.best, tree.ceiling);

@@ -10,6 +10,10 @@ use super::presolve::{Part, full_ranges, reduce, split};
 use super::{Assignment, Formula, Query, branching};
 use crate::budget::Stopped;
 
+/// An assignment that is merely enough is still within one part in so many of the bound. A wider gap tells little of
+/// where the lightest is, and leaves the bound weak.
+const WIDEST_GAP: u128 = 100;
+
 /// An independent part, and what is known of its least weight.
 struct Piece {
     part: Part,
@@ -58,9 +62,12 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
     let mut extra = Assignment::default();
     for piece in &mut pieces {
         let enough = query.enough.max(bound).min(query.ceiling - 1);
-        if piece.best.is_none() || (piece.bound < piece.weight && weight > enough) {
+        let slack = bound / WIDEST_GAP;
+        if piece.best.is_none()
+            || (piece.bound < piece.weight && (weight > enough || piece.weight - piece.bound > slack))
+        {
             (bound, weight) = (bound - piece.bound, weight - piece.weight);
-            if !piece.improve(bound, enough.saturating_sub(weight), query)? {
+            if !piece.improve(bound, enough.saturating_sub(weight), slack, query)? {
                 return Ok(None);
             }
             (bound, weight) = (bound + piece.bound, weight + piece.weight);
@@ -106,7 +113,9 @@ impl Piece {
             while patchwork.kept_rows() <= formula.row_count() / 2 {
                 patchwork.assignment(query)?.into_iter().for_each(|found| self.offer(found));
                 if !is_done(self) {
-                    self.bound = self.bound.max(patchwork.bound(query)?.min(self.weight));
+                    let bound = patchwork.bound(query)?.min(self.weight);
+                    query.budget.count("bounds from patches", usize::from(bound > self.bound));
+                    self.bound = self.bound.max(bound);
                 }
                 if is_done(self) || !patchwork.grow() {
                     break;
@@ -117,16 +126,19 @@ impl Piece {
         Ok(())
     }
 
-    /// Finds the lightest assignment, or one of at most `enough`. Returns whether the query's ceiling can be
+    /// Finds the lightest assignment, or one of at most `enough` and within `slack` of the bound. Returns whether the query's ceiling can be
     /// kept, where all else weighs at least `others`.
-    fn improve(&mut self, others: u128, enough: u128, query: &mut Query) -> Result<bool, Stopped> {
+    fn improve(&mut self, others: u128, enough: u128, slack: u128, query: &mut Query) -> Result<bool, Stopped> {
         let room = query.ceiling.saturating_sub(others);
-        let is_decided =
-            |piece: &Self| piece.bound >= room.min(piece.weight) || (piece.best.is_some() && piece.weight <= enough);
+        let is_decided = |piece: &Self| {
+            piece.bound >= room.min(piece.weight)
+                || (piece.best.is_some() && piece.weight <= enough.min(piece.bound + slack))
+        };
         if self.best.is_some() {
             query.budget.timed("patches", || self.patch(query, is_decided))?;
         }
         if !is_decided(self) {
+            let enough = if self.best.is_some() { enough.min(self.bound + slack) } else { enough };
             let (ceiling, formula) = (self.weight.min(room), &self.part.formula);
             (query.on_bound)(others + self.bound);
             let mut on_bound = |bound: u128| (query.on_bound)(others + bound.min(ceiling));

@@ -53,6 +53,48 @@ fn every_optimiser_agrees_with_enumeration() {
     }
 }
 
+/// Covers a long strip of edges. Its few odd cycles make the LP fractional, each on its own stretch.
+fn strip(random: &mut fastrand::Rng) -> Formula {
+    let mut formula = Formula::default();
+    let vars = (0..150).map(|_| formula.count(random.u32(1..=2))).collect_vec();
+    for (index, &var) in vars.iter().enumerate() {
+        formula.charge(var, random.u128(3..8));
+        let distances =
+            [1, 3, 2].into_iter().filter(|&distance| distance == 1 || random.u8(..[10, 3][distance % 2]) == 0);
+        for other in distances.filter_map(|distance| vars.get(index + distance)).collect_vec() {
+            match random.u8(..12) {
+                0 => formula.lazily_at_most(1, Sum::from(var) + *other),
+                1 => formula.at_most(var, *other),
+                2 => formula.at_most(3, Sum::from(var) * 2 + Sum::from(*other) * 2),
+                _ => formula.at_most(1, Sum::from(var) + *other),
+            }
+        }
+    }
+    formula
+}
+
+#[test]
+fn patches_and_a_stale_basis_agree_with_maxsat() {
+    let (mut random, budget, mut basis) = (fastrand::Rng::with_seed(2), Budget::default(), Basis::default());
+    for _ in 0..150 {
+        let formula = strip(&mut random);
+        let weigh = |found: Option<Assignment>| {
+            found.inspect(|found| assert!(formula.accepts(found))).map(|found| formula.weigh(&found))
+        };
+        let lightest =
+            weigh(Optimiser::Sat(SatSolver::Cadical).minimise(&formula, &mut Query::new(&budget, 0)).unwrap()).unwrap();
+        for (ceiling, enough) in [(u128::MAX, 0), (lightest, 0), (lightest + 2, u128::MAX)] {
+            let on_bound = &mut |bound| assert!(bound <= lightest, "{formula:?}");
+            let mut query = Query { budget: &budget, seed: 0, ceiling, enough, on_bound, basis: Some(&mut basis) };
+            let weight = weigh(Optimiser::Ilp.minimise(&formula, &mut query).unwrap());
+            assert_eq!(weight.is_some(), lightest < ceiling, "{formula:?}");
+            assert!(weight.is_none_or(|weight| weight < ceiling && weight <= enough.max(lightest)), "{formula:?}");
+        }
+    }
+    let count = |name| budget.stats().tallies.iter().find(|tally| tally.name == name).map_or(0, |tally| tally.count);
+    assert!(count("bounds from patches") > 20 && count("branching") > 0, "{}", budget.stats());
+}
+
 #[test]
 fn a_spent_budget_stops_every_optimiser() {
     let mut formula = Formula::default();

@@ -18,7 +18,7 @@ pub struct Tree<'a> {
     highs: Highs<'a>,
     ranges: Ranges,
     unit: u128,
-    pub nodes: usize,
+    nodes: usize,
     /// The weight of the best, or else the query's ceiling.
     pub ceiling: u128,
     pub best: Option<Assignment>,

@@ -119,6 +119,16 @@ fn a_function_with_loops_is_proved_where_greedy_and_dp_lose() {
 }
 
 #[test]
+fn five_thousand_instructions_are_proved_and_a_search_with_no_budget_still_selects() {
+    let instance = read(&generate::loops(3, 100));
+    let [best, hasty] = [1_000_000, 0].map(|work| {
+        select_banks(&instance, &BankOptions::default(), &Budget::default().with_work_limit(work)).unwrap()
+    });
+    assert_eq!([best.status(), hasty.status()], [Status::Optimal, Status::Feasible]);
+    assert!(check(&instance, &hasty).is_ok() && hasty.cost() > best.cost());
+}
+
+#[test]
 fn the_checker_rejects_a_missing_copy_and_a_wrong_bank() {
     let instance = case("one-copy-serves-two-uses.json");
     let good = tree_of(&instance, &select(&instance, BankEngine::Fast, 1));

@@ -6,6 +6,7 @@ mod common;
 mod listing;
 mod output;
 mod statuses;
+mod steering;
 mod stopping;
 
 use std::io::Write;

@@ -46,6 +46,12 @@ fn stored_runs_are_not_taken_for_instances() {
 }
 
 #[test]
+fn a_request_to_terminate_is_taken_as_ctrl_c() {
+    let external = "mine=kill -TERM $PPID; sleep 600";
+    assert_contains(Bench::new().compare(4, &[external], &[]).stderr, "the same command resumes");
+}
+
+#[test]
 fn ctrl_c_keeps_the_finished_runs() {
     let bench = Bench::new();
     bench.write("answer", wasting(0));

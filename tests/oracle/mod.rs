@@ -16,7 +16,7 @@ mod model;
 mod search;
 
 pub use features::{FEATURES, features};
-pub use generate::{random_bank_instance, random_instance};
+pub use generate::{Scale, classical_instance, random_bank_instance, random_instance};
 
 use model::Instance;
 use search::Insertions;
@@ -24,6 +24,11 @@ use search::Insertions;
 /// The optimal cost in thousandths, or `None` if the instance is infeasible.
 pub fn optimum(instance: &serde_json::Value) -> Option<u64> {
     search::optimum(&Instance::read(instance), Insertions::Allowed)
+}
+
+/// [`optimum`], unless that takes the search more than so many steps.
+pub fn optimum_within(instance: &serde_json::Value, budget: usize) -> Option<Option<u64>> {
+    search::optimum_within(&Instance::read(instance), Insertions::Allowed, budget).ok()
 }
 
 /// The optimal cost of bank selection in thousandths, or `None` if it is infeasible.

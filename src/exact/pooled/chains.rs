@@ -11,15 +11,15 @@ use std::collections::{BTreeSet, VecDeque};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cuts::{Cut, Escape};
+use super::cuts::{Claim, Claimant, Cut, Escape};
 use super::plan::Plan;
 use crate::allocation::Action;
 use crate::engine::recipe::Pair;
 use crate::engine::zones::ZoneData;
 use crate::exact::cells::Region;
 use crate::exact::features::{self, Feature};
-use crate::exact::layout::{Point, Spot, Stop};
-use crate::exact::model::Frame;
+use crate::exact::layout::{Arrival, Point, Spot, Stop};
+use crate::exact::model::{Frame, destroyed_uses};
 use crate::program::Value;
 use crate::target::Location;
 
@@ -29,9 +29,11 @@ const MOST_CUTS: usize = 10_000;
 
 /// Cuts over zones are the stronger. Those over cells also see through copies in a zone's other cells.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum Scope<'a> {
     Zones,
     Cells,
+    /// Over cells, and past a write for each claimant but these, which the solution says are served by it.
+    Claims(&'a BTreeSet<Claim>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,15 +58,18 @@ pub struct Chains<'a> {
     links: Vec<Vec<Link>>,
     /// Each node's group, and its offset within it.
     positions: Vec<(usize, i64)>,
-    follows_several: bool,
+    /// Without one, no trace goes through several copies.
+    scope: Option<Scope<'a>>,
+    /// For the nodes at which a trace goes past a write: the claim, and its claimant's node.
+    claims: FxHashMap<usize, (Claim, usize)>,
 }
 
 pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
     if !features::allows(plan.frame.task, PROVED_FOR) {
         return Vec::new();
     }
-    let mut chains = Chains::new(plan.frame, true);
-    let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope == Scope::Cells), ..region };
+    let mut chains = Chains::new(plan.frame, Some(scope));
+    let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope != Scope::Zones), ..region };
     chains.link_copies(plan, scoped, |value| plan.frame.webs.is_entangled[value]);
     let other_relations = chains.link_operands(plan, scoped, |_| true);
     let contradicted = chains.position();
@@ -83,20 +88,21 @@ pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
 }
 
 impl<'a> Chains<'a> {
-    fn new(frame: Frame<'a>, follows_several: bool) -> Self {
+    fn new(frame: Frame<'a>, scope: Option<Scope<'a>>) -> Self {
         Self {
             frame,
             nodes: Vec::new(),
             numbers: FxHashMap::default(),
             links: Vec::new(),
             positions: Vec::new(),
-            follows_several,
+            scope,
+            claims: FxHashMap::default(),
         }
     }
 
     /// The links that keep a copy of one of these values in its very location.
     pub fn within_cells(plan: &Plan<'a>, values: &BTreeSet<Value>) -> Self {
-        let mut chains = Self::new(plan.frame, false);
+        let mut chains = Self::new(plan.frame, None);
         chains.link_copies(plan, |region| region, |value| values.contains(&value));
         chains.link_operands(plan, |region| region, |offset| offset == 0);
         chains
@@ -142,17 +148,34 @@ impl<'a> Chains<'a> {
     /// Links a node to the copy that it has from a spot, and on backwards until the plan has a single one.
     fn trace(&mut self, plan: &Plan, later: Node, from: Spot, region: Region) {
         let Frame { task, layout, cells, .. } = self.frame;
-        let (mut pending, mut seen) = (VecDeque::from([(self.number(later), from)]), FxHashSet::default());
+        let claimant = match later {
+            Node::Copy(spot, _) => (!matches!(layout.points[layout.spots[spot].point].arrival, Arrival::Gap(_)))
+                .then_some(Claimant::Heir(spot)),
+            Node::Operand { stop, form, operand, .. } => {
+                let recipe = task.recipe(Action::Run { inst: layout.stops[stop].inst, form });
+                // With one form, the operand is destroyed whenever the stop runs.
+                let is_destroyed =
+                    task.forms(layout.stops[stop].inst).count() == 1 && destroyed_uses(recipe).contains(&operand);
+                is_destroyed.then_some(Claimant::Use { operand })
+            }
+        };
+        let start = self.number(later);
+        let (mut pending, mut seen) = (VecDeque::from([(start, from)]), FxHashSet::default());
         while let Some((later, spot)) = pending.pop_front() {
             let bins = cells.shelf(layout.spots[spot].value).bins_of(region);
             let earlier = match plan.copies(spot, bins.clone()) {
                 1 => self.number(Node::Copy(spot, region)),
-                2.. if self.follows_several && seen.insert(spot) => {
-                    let own = self.add(Node::Copy(spot, region));
+                copies @ 2.. if self.scope.is_some() && seen.insert(spot) => {
+                    let (own, written) = (self.add(Node::Copy(spot, region)), plan.written(spot, bins.clone()));
+                    let claim = claimant.map(|claimant| Claim { written: spot, region, shared: from, claimant });
+                    let is_unserved =
+                        |claim: &Claim| matches!(self.scope, Some(Scope::Claims(served)) if !served.contains(claim));
+                    let claim = claim.filter(is_unserved).filter(|_| (1..copies).contains(&written));
+                    self.claims.extend(claim.map(|claim| (own, (claim, start))));
                     pending.extend(
                         layout
                             .sources(task, spot)
-                            .filter(|_| plan.written(spot, bins.clone()) == 0)
+                            .filter(|_| written == 0 || claim.is_some())
                             .map(|source| (own, source)),
                     );
                     own
@@ -308,6 +331,21 @@ impl<'a> Chains<'a> {
             }
         }
 
+        let path = std::iter::successors(*reached_by.get(&to)?, {
+            let (reached_by, mut node) = (&reached_by, to);
+            move |&link| {
+                node = beyond(link, node);
+                reached_by[&node]
+            }
+        });
+        let heirs: FxHashMap<_, _> = path.chain(closing).map(|link| (link.earlier, link.later)).collect();
+        // A claim only speaks of the copy that is traced from its claimant.
+        let claim_at = |node: usize| {
+            let &(claim, claimant) = self.claims.get(&node)?;
+            let mut onwards = std::iter::successors(Some(node), |node| heirs.get(node).copied()).take(heirs.len() + 1);
+            onwards.any(|node| node == claimant).then_some(claim)
+        };
+
         let mut escapes = Vec::new();
         let mut next = Some((to, closing));
         while let Some((node, outward)) = next {
@@ -323,7 +361,7 @@ impl<'a> Chains<'a> {
                 Node::Copy(spot, region) => {
                     escapes.extend(
                         (backward > 0 && self.frame.layout.open_gap_into(spot).is_some())
-                            .then_some(Escape::Written(spot, region)),
+                            .then(|| claim_at(node).map_or(Escape::Written(spot, region), Escape::Fresh)),
                     );
                     escapes.extend((forward == 0).then_some(Escape::Absent(spot, region)));
                     escapes.extend((forward == 2).then_some(Escape::Several(spot, region)));

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::anchors::{self, Crowd};
 use super::chains::{self, Scope};
-use super::cuts::Cut;
+use super::cuts::{self, Cut, Escape};
 use super::plan::Plan;
 use super::{deadlocks, placement};
 use crate::budget::Stopped;
@@ -65,7 +65,10 @@ impl<'a> Refinement<'a> {
         let stations = budget.timed("stations", || Stations::around(task, layout, &self.anchors));
         let frame = Frame { task, layout, webs, cells: &cells, stations: &stations };
         let mut model = budget.timed("encoding", || Model::new(frame, &Detail::default(), budget))?;
-        self.cuts.iter().for_each(|cut| cut.apply(&mut model));
+        let claims = cuts::apply(&mut model, &self.cuts);
+        if self.restricted.is_some() {
+            copy_late(&mut model);
+        }
         budget.spend((model.formula.row_count() / ROWS_PER_WORK) as u64)?;
 
         let (enough, basis) = (if self.wants_lightest { search.floor() } else { u128::MAX }, Some(&mut self.basis));
@@ -78,7 +81,7 @@ impl<'a> Refinement<'a> {
         let news = |name, cuts: Vec<Cut>| {
             let cuts = cuts
                 .into_iter()
-                .filter(|cut| !self.cuts.contains(cut) && cut.objects_to(&model, &assignment))
+                .filter(|cut| !self.cuts.contains(cut) && cut.objects_to(&model, &claims, &assignment))
                 .collect_vec();
             budget.count(name, cuts.len());
             cuts
@@ -95,7 +98,13 @@ impl<'a> Refinement<'a> {
         // Colouring is free to leave the plan's cells, and so may get around a crowd.
         if cuts.is_empty() && crowds.iter().all(|crowd| crowd.is_avoidable) {
             let cores = placement::run(search, &plan, crowds.is_empty())?;
-            cuts = news("core cuts", cores);
+            // Which claimant gets a new copy is the colouring's choice, until that fails on one.
+            if cores.iter().flat_map(|cut| &cut.escapes).any(|escape| matches!(escape, Escape::CopiesOver(_, _, 2..))) {
+                let served =
+                    claims.iter().filter(|&(_, &flag)| assignment[flag] > 0).map(|(&claim, _)| claim).collect();
+                cuts = news("claim cuts", budget.timed("finding cuts", || chains::find(&plan, Scope::Claims(&served))));
+            }
+            cuts.extend(news("core cuts", cores));
         }
 
         let weight = model.formula.weigh(&assignment);
@@ -136,5 +145,17 @@ impl<'a> Refinement<'a> {
         let latest = self.restricted.as_mut().map(std::mem::take).unwrap_or_default();
         latest.iter().for_each(|crowd| crowd.anchor(self.layout, &mut self.anchors));
         !latest.is_empty()
+    }
+}
+
+/// Allows no second copy in a bin where ways join. Copies that are carried about have many ways around each cut.
+fn copy_late(model: &mut Model) {
+    let Frame { layout, cells, stations, .. } = model.frame;
+    let entries = layout.entries.values().flat_map(|&entry| layout.spots_at(entry));
+    for (spot, value) in entries.filter(|&(spot, _)| stations.of(spot) == Some(spot)) {
+        let stock = model.stock(spot).clone();
+        for bin in 0..cells.shelf(value).bins.len() {
+            model.formula.at_most(stock.copies(bin..bin + 1) - stock.in_bin(bin), 0);
+        }
     }
 }

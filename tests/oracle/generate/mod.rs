@@ -2,6 +2,7 @@
 
 mod bank_machine;
 mod banks;
+mod classical;
 mod dice;
 mod machine;
 mod moves;
@@ -15,6 +16,7 @@ use super::json::Json;
 use super::model::Instance;
 use super::search::{self, Insertions};
 pub use banks::random_bank_instance;
+pub use classical::{Scale, classical_instance};
 use dice::Dice;
 use machine::Machine;
 
