@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::chains::{Chains, Node};
 use super::colouring::{Core, Puzzle, Tangle};
 use super::cuts::{Cut, Escape};
+use super::links::{Links, Node};
 use crate::allocation::Action;
 use crate::cost::Cost;
 use crate::exact::cells::{Pool, Region};
@@ -75,8 +75,9 @@ impl Argument<'_> {
             for &(pool, data) in
                 priced.iter().filter(|(_, data)| cell.locations.iter().any(|&at| data.registers.overlaps(at)))
             {
-                let is_even = graph.is_even[pool] && threads.all[thread].is_written;
-                (is_even || plan.room(pool) == data.registers.len()).then_some(())?;
+                let is_even = graph.is_even[pool];
+                (threads.all[thread].is_written && (is_even || plan.room(pool) == data.registers.len()))
+                    .then_some(())?;
                 pools.extend(is_even.then_some(pool));
             }
             let is_unpaid = |at| pools.iter().any(|&pool| self.frame.cells.pools[pool].registers.overlaps(at));
@@ -204,10 +205,10 @@ impl Argument<'_> {
     }
 
     /// The ways in which a thread can fail to keep its locations between its terminals.
-    fn escapes_of(&self, chains: &Chains, thread: usize) -> Option<Vec<Escape>> {
+    fn escapes_of(&self, links: &Links, thread: usize) -> Option<Vec<Escape>> {
         let (threads, layout) = (self.puzzle.threads, self.frame.layout);
         if threads.all[thread].count == 1 {
-            return chains.tree(&self.terminals[&thread].iter().copied().collect_vec());
+            return links.tree(&self.terminals[&thread].iter().copied().collect_vec());
         }
         let spots = layout.spots.keys().filter(|&spot| threads.of_spot[spot].contains(&thread)).collect_vec();
         let (last, region) = (*spots.last()?, self.region(thread, spots[0]));
@@ -221,7 +222,7 @@ impl Argument<'_> {
         let (Puzzle { plan, threads, .. }, Frame { layout, cells, .. }) = (self.puzzle, self.frame);
         let is_shown = |spot: &Spot| threads.of_spot[*spot].iter().any(|thread| self.terminals.contains_key(thread));
         let values: BTreeSet<_> = layout.spots.keys().filter(is_shown).map(|spot| layout.spots[spot].value).collect();
-        let chains = Chains::within_cells(plan, &values);
+        let links = Links::within_cells(plan, &values);
         let need = pool.map_or(0, |pool| plan.room(pool)) + 1;
         let mut parts = vec![(Cut::any_of(self.shared.clone(), Vec::new()), need)];
         for &thread in self.terminals.keys() {
@@ -229,7 +230,7 @@ impl Argument<'_> {
             let is_served =
                 pool.is_some_and(|pool| locations.iter().any(|&at| cells.pools[pool].registers.overlaps(at)));
             let is_free = is_served && threads.all[thread].count == 1 && !self.bound.contains(&thread);
-            parts.push((Cut::any_of(self.escapes_of(&chains, thread)?, Vec::new()), if is_free { 1 } else { need }));
+            parts.push((Cut::any_of(self.escapes_of(&links, thread)?, Vec::new()), if is_free { 1 } else { need }));
         }
         let escapes = parts.iter().flat_map(|(part, weight)| {
             part.escapes.iter().flat_map(|&escape| std::iter::repeat_n(escape, *weight as usize))

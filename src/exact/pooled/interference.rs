@@ -20,6 +20,11 @@ const NARROWEST: usize = 40;
 /// Among more threads than this, one that is in a clique already starts no other.
 const MOST_CLIQUE_SEEDS: usize = 200;
 
+/// Sorted threads that all meet each other.
+type Clique = Vec<usize>;
+/// The most registers of each file in use at once.
+type Peaks = SecondaryMap<FileId, usize>;
+
 pub struct Interference {
     /// Sorted.
     pub neighbours: Vec<Vec<usize>>,
@@ -98,7 +103,7 @@ impl Interference {
     }
 
     /// For each domain of some threads, large sets of those within it that all meet each other, the largest first.
-    pub fn cliques(&self, threads: &[usize]) -> Vec<(&[Location], Vec<Vec<usize>>)> {
+    pub fn cliques(&self, threads: &[usize]) -> Vec<(&[Location], Vec<Clique>)> {
         let of_domain = |domain: &'_ Vec<Location>| {
             let is_inside =
                 self.domains.iter().map(|other| other.iter().all(|at| domain.binary_search(at).is_ok())).collect_vec();
@@ -117,7 +122,7 @@ impl Interference {
     }
 
     /// Of the first thread's neighbours, drops the one that misses the most others until none misses any.
-    fn clique_around(&self, first: usize, members: &[usize]) -> Vec<usize> {
+    fn clique_around(&self, first: usize, members: &[usize]) -> Clique {
         let candidates = members.iter().copied().filter(|&other| self.meet(first, other)).collect_vec();
         let misses =
             |&own: &usize| (own, candidates.iter().filter(|&&other| other != own && !self.meet(own, other)).count());
@@ -186,8 +191,8 @@ pub fn overlapping(domain: &[Location], at: Location) -> std::ops::Range<usize> 
     domain.partition_point(|other| other.end() <= at.start)..domain.partition_point(|other| other.start < at.end())
 }
 
-/// Each thread's neighbours, and the most registers of each file in use at once.
-fn conflicts(plan: &Plan, threads: &Threads) -> Option<(Vec<Vec<usize>>, SecondaryMap<FileId, usize>)> {
+/// Each thread's neighbours. `None` if one meets itself.
+fn conflicts(plan: &Plan, threads: &Threads) -> Option<(Vec<Vec<usize>>, Peaks)> {
     let zone = |thread: usize| &plan.frame.task.zones.all[threads.all[thread].zone];
     let mut neighbours = vec![Vec::new(); threads.all.len()];
     let mut peaks = SecondaryMap::<FileId, usize>::new();

@@ -8,6 +8,7 @@ mod cuts;
 mod deadlocks;
 mod dive;
 mod interference;
+mod links;
 mod packing;
 mod placement;
 mod plan;

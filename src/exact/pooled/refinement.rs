@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::anchors::{self, Crowd};
-use super::chains::{self, Scope};
 use super::cuts::{self, Cut, Escape};
+use super::links::Scope;
 use super::plan::Plan;
-use super::{deadlocks, placement};
+use super::{chains, deadlocks, placement};
 use crate::budget::Stopped;
 use crate::engine::Task;
 use crate::exact::Search;

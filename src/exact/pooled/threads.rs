@@ -7,7 +7,7 @@ use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 use smallvec::SmallVec;
 
-use super::chains::Node;
+use super::links::Node;
 use super::plan::Plan;
 use crate::allocation::Action;
 use crate::engine::Task;

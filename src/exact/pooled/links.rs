@@ -1,0 +1,264 @@
+//! What a plan says of where copies are relative to each other, and how an allocation could differ.
+//!
+//! A link always traces a copy backwards. Where two traces set out from one spot, the value has to be there;
+//! where two arrive at one, they are only known to meet if it has a single copy there. So each trace that goes
+//! through several copies gets nodes of its own.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cuts::{Claim, Claimant, Escape};
+use super::plan::Plan;
+use crate::allocation::Action;
+use crate::engine::recipe::Pair;
+use crate::exact::cells::Region;
+use crate::exact::layout::{Arrival, Spot, Stop};
+use crate::exact::model::{Frame, destroyed_uses};
+use crate::program::Value;
+
+/// Cuts over zones are the stronger. Those over cells also see through copies in a zone's other cells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope<'a> {
+    Zones,
+    Cells,
+    /// Over cells, and past a write for each claimant but these, which the solution says are served by it.
+    Claims(&'a BTreeSet<Claim>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Node {
+    Copy(Spot, Region),
+    Operand { stop: Stop, form: usize, operand: usize, region: Region },
+}
+
+/// `earlier` starts `offset` after `later`. A relation has no direction, so the names mean nothing for it.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub later: usize,
+    pub earlier: usize,
+    pub offset: i64,
+}
+
+pub struct Links<'a> {
+    frame: Frame<'a>,
+    pub nodes: Vec<Node>,
+    numbers: FxHashMap<Node, usize>,
+    /// For each node, those that it is an end of.
+    pub links: Vec<Vec<Link>>,
+    /// Without one, no trace goes through several copies.
+    scope: Option<Scope<'a>>,
+    /// For the nodes at which a trace goes past a write: the claim, and its claimant's node.
+    claims: FxHashMap<usize, (Claim, usize)>,
+}
+
+impl<'a> Links<'a> {
+    fn new(frame: Frame<'a>, scope: Option<Scope<'a>>) -> Self {
+        Self {
+            frame,
+            nodes: Vec::new(),
+            numbers: FxHashMap::default(),
+            links: Vec::new(),
+            scope,
+            claims: FxHashMap::default(),
+        }
+    }
+
+    /// Those of the values that can conflict, and the relations that fix no offset.
+    pub fn of(plan: &Plan<'a>, scope: Scope<'a>) -> (Self, Vec<(usize, usize, Pair)>) {
+        let mut links = Self::new(plan.frame, Some(scope));
+        let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope != Scope::Zones), ..region };
+        links.link_copies(plan, scoped, |value| plan.frame.webs.is_entangled[value]);
+        let others = links.link_operands(plan, scoped, |_| true);
+        (links, others)
+    }
+
+    /// The links that keep a copy of one of these values in its very location.
+    pub fn within_cells(plan: &Plan<'a>, values: &BTreeSet<Value>) -> Self {
+        let mut links = Self::new(plan.frame, None);
+        links.link_copies(plan, |region| region, |value| values.contains(&value));
+        links.link_operands(plan, |region| region, |offset| offset == 0);
+        links
+    }
+
+    /// Unless one of these escapes is taken, one location holds a copy at each of the nodes.
+    pub fn tree(&self, nodes: &[Node]) -> Option<Vec<Escape>> {
+        let (&root, others) = nodes.split_first()?;
+        let mut escapes = match root {
+            Node::Copy(spot, region) if others.is_empty() => vec![Escape::Absent(spot, region)],
+            Node::Copy(spot, region) => Vec::from_iter((others.len() > 1).then_some(Escape::Several(spot, region))),
+            Node::Operand { stop, form, operand, region } => vec![Escape::Elsewhere { stop, form, operand, region }],
+        };
+        for other in others {
+            escapes.extend(self.escapes(*self.numbers.get(&root)?, *self.numbers.get(other)?, None)?);
+        }
+        Some(escapes)
+    }
+
+    fn number(&mut self, node: Node) -> usize {
+        self.numbers.get(&node).copied().unwrap_or_else(|| {
+            self.numbers.insert(node, self.nodes.len());
+            self.add(node)
+        })
+    }
+
+    fn add(&mut self, node: Node) -> usize {
+        self.nodes.push(node);
+        self.links.push(Vec::new());
+        self.nodes.len() - 1
+    }
+
+    fn link(&mut self, later: Node, earlier: Node, offset: i64) {
+        let (later, earlier) = (self.number(later), self.number(earlier));
+        self.join(Link { later, earlier, offset });
+    }
+
+    fn join(&mut self, link: Link) {
+        self.links[link.later].push(link);
+        self.links[link.earlier].push(link);
+    }
+
+    /// Links a node to the copy that it has from a spot, and on backwards until the plan has a single one.
+    fn trace(&mut self, plan: &Plan, later: Node, from: Spot, region: Region) {
+        let Frame { task, layout, cells, .. } = self.frame;
+        let claimant = match later {
+            Node::Copy(spot, _) => (!matches!(layout.points[layout.spots[spot].point].arrival, Arrival::Gap(_)))
+                .then_some(Claimant::Heir(spot)),
+            Node::Operand { stop, form, operand, .. } => {
+                let recipe = task.recipe(Action::Run { inst: layout.stops[stop].inst, form });
+                // With one form, the operand is destroyed whenever the stop runs.
+                let is_destroyed =
+                    task.forms(layout.stops[stop].inst).count() == 1 && destroyed_uses(recipe).contains(&operand);
+                is_destroyed.then_some(Claimant::Use { operand })
+            }
+        };
+        let start = self.number(later);
+        let (mut pending, mut seen) = (VecDeque::from([(start, from)]), FxHashSet::default());
+        while let Some((later, spot)) = pending.pop_front() {
+            let bins = cells.shelf(layout.spots[spot].value).bins_of(region);
+            let earlier = match plan.copies(spot, bins.clone()) {
+                1 => self.number(Node::Copy(spot, region)),
+                copies @ 2.. if self.scope.is_some() && seen.insert(spot) => {
+                    let (own, written) = (self.add(Node::Copy(spot, region)), plan.written(spot, bins.clone()));
+                    let claim = claimant.map(|claimant| Claim { written: spot, region, shared: from, claimant });
+                    let is_unserved =
+                        |claim: &Claim| matches!(self.scope, Some(Scope::Claims(served)) if !served.contains(claim));
+                    let claim = claim.filter(is_unserved).filter(|_| (1..copies).contains(&written));
+                    self.claims.extend(claim.map(|claim| (own, (claim, start))));
+                    pending.extend(
+                        layout
+                            .sources(task, spot)
+                            .filter(|_| written == 0 || claim.is_some())
+                            .map(|source| (own, source)),
+                    );
+                    own
+                }
+                _ => continue,
+            };
+            self.join(Link { later, earlier, offset: 0 });
+        }
+    }
+
+    fn link_copies(&mut self, plan: &Plan, scoped: impl Fn(Region) -> Region, is_traced: impl Fn(Value) -> bool) {
+        let Frame { task, layout, cells, .. } = self.frame;
+        for (spot, data) in layout.spots.iter().filter(|(_, data)| is_traced(data.value)) {
+            let shelf = cells.shelf(data.value);
+            for region in plan.holdings(spot).map(|(bin, _)| scoped(shelf.region_of(bin))).dedup() {
+                let bins = shelf.bins_of(region);
+                if plan.written(spot, bins.clone()) == 0 && plan.copies(spot, bins) == 1 {
+                    layout
+                        .sources(task, spot)
+                        .for_each(|source| self.trace(plan, Node::Copy(spot, region), source, region));
+                }
+            }
+        }
+    }
+
+    /// Returns the relations that fix no offset.
+    fn link_operands(
+        &mut self,
+        plan: &Plan,
+        scoped: impl Fn(Region) -> Region,
+        is_traced: impl Fn(i64) -> bool,
+    ) -> Vec<(usize, usize, Pair)> {
+        let Frame { task, layout, cells, .. } = self.frame;
+        let mut others = Vec::new();
+        for (stop, (choice, regions)) in plan.stops.iter().filter_map(|(stop, taken)| Some((stop, taken.as_ref()?))) {
+            let (recipe, Action::Run { form, .. }) = (task.recipe(choice.action), choice.action) else { continue };
+            let node = |operand: usize| Node::Operand { stop, form, operand, region: scoped(regions[operand]) };
+            for pair in &recipe.pairs {
+                match pair.offset {
+                    Some(offset) if is_traced(offset) => self.link(node(pair.a), node(pair.b), offset),
+                    _ => others.push((self.number(node(pair.a)), self.number(node(pair.b)), *pair)),
+                }
+            }
+            for operand in (0..regions.len()).filter(|&operand| recipe.is_related(operand)) {
+                let (value, region, is_def) =
+                    (task.operand_value(choice.action, operand), scoped(regions[operand]), operand < recipe.def_count);
+                let point = if is_def { layout.stops[stop].after } else { layout.stops[stop].before };
+                let spot = value.and_then(|value| layout.spot(point, value));
+                match spot.filter(|&spot| plan.copies(spot, cells.shelf(value).bins_of(region)) > 0) {
+                    Some(spot) if is_def => self.link(Node::Copy(spot, region), node(operand), 0),
+                    Some(spot) => self.trace(plan, node(operand), spot, region),
+                    None => {}
+                }
+            }
+        }
+        others
+    }
+
+    /// The escapes from a shortest chain between two nodes, which `closing` may make a cycle.
+    pub fn escapes(&self, from: usize, to: usize, closing: Option<Link>) -> Option<Vec<Escape>> {
+        let beyond = |link: Link, node: usize| link.later + link.earlier - node;
+        let mut reached_by = FxHashMap::from_iter([(from, None)]);
+        let mut pending = VecDeque::from([from]);
+        while let Some(node) = pending.pop_front().filter(|_| !reached_by.contains_key(&to)) {
+            for &link in &self.links[node] {
+                reached_by.entry(beyond(link, node)).or_insert_with(|| {
+                    pending.push_back(beyond(link, node));
+                    Some(link)
+                });
+            }
+        }
+
+        let path = std::iter::successors(*reached_by.get(&to)?, {
+            let (reached_by, mut node) = (&reached_by, to);
+            move |&link| {
+                node = beyond(link, node);
+                reached_by[&node]
+            }
+        });
+        let heirs: FxHashMap<_, _> = path.chain(closing).map(|link| (link.earlier, link.later)).collect();
+        // A claim only speaks of the copy that is traced from its claimant.
+        let claim_at = |node: usize| {
+            let &(claim, claimant) = self.claims.get(&node)?;
+            let mut onwards = std::iter::successors(Some(node), |node| heirs.get(node).copied()).take(heirs.len() + 1);
+            onwards.any(|node| node == claimant).then_some(claim)
+        };
+
+        let mut escapes = Vec::new();
+        let mut next = Some((to, closing));
+        while let Some((node, outward)) = next {
+            let inward = *reached_by.get(&node)?;
+            next = inward.map(|link| (beyond(link, node), inward));
+            let adjacent = [outward, inward.or(closing)].into_iter().flatten();
+            let backward = adjacent.clone().filter(|link| link.later == node).count();
+            let forward = adjacent.count() - backward;
+            match self.nodes[node] {
+                Node::Operand { stop, form, operand, region } => {
+                    escapes.push(Escape::Elsewhere { stop, form, operand, region })
+                }
+                Node::Copy(spot, region) => {
+                    escapes.extend(
+                        (backward > 0 && self.frame.layout.open_gap_into(spot).is_some())
+                            .then(|| claim_at(node).map_or(Escape::Written(spot, region), Escape::Fresh)),
+                    );
+                    escapes.extend((forward == 0).then_some(Escape::Absent(spot, region)));
+                    escapes.extend((forward == 2).then_some(Escape::Several(spot, region)));
+                }
+            }
+        }
+        Some(escapes)
+    }
+}
