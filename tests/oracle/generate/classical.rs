@@ -92,7 +92,7 @@ fn target(dice: &mut Dice, most_registers: usize) -> Json {
 
 fn statement(dice: &mut Dice, variables: &[String], has_runs: bool) -> Vec<String> {
     let [a, b, c] = [(); 3].map(|()| dice.pick(variables));
-    match dice.between(0, 11) {
+    match dice.between(0, 14) {
         0 => vec![format!("{a} = copy {b}")],
         1 | 2 => vec![format!("held = copy {a}"), format!("{a} = copy {b}"), format!("{b} = copy held")],
         3 | 4 => vec![format!("{a} = tied {b}")],
@@ -101,6 +101,14 @@ fn statement(dice: &mut Dice, variables: &[String], has_runs: bool) -> Vec<Strin
         8 => vec![format!("{a} = add {b}, {c}")],
         9 if has_runs => vec![format!("pair {a}, {b}")],
         9 => vec![format!("{a} = def")],
+        // One result goes on under two names, and neither can stay where it was made.
+        10..=12 => {
+            let first = dice.between(0, variables.len() - 1);
+            let [a, b, c] = [0, 1, 2].map(|step| &variables[(first + step) % variables.len()]);
+            let other = if dice.chance(70) { "copy" } else { "tied" };
+            let code = format!("use {a}; use {b}; held = tied {c}; {a} = {other} held; {b} = copy held; {c} = def");
+            code.split("; ").map(String::from).collect()
+        }
         _ => vec![format!("use {a}")],
     }
 }
