@@ -14,6 +14,8 @@ mod stations;
 mod tests;
 mod webs;
 
+use std::ops::Range;
+
 use crate::budget::{Budget, Stopped};
 use crate::cost::Cost;
 use crate::engine::{Standing, Task};
@@ -89,11 +91,11 @@ impl Search<'_, '_> {
         &mut self,
         restriction: &Formula,
         optimiser: Optimiser,
-        enough: u128,
+        Range { start: enough, end: ceiling }: Range<u128>,
         basis: Option<&mut Basis>,
     ) -> Result<Option<Assignment>, Stopped> {
         let query = Query::new(self.budget, self.seed);
-        optimiser.minimise(restriction, &mut Query { ceiling: self.ceiling(), enough, basis, ..query })
+        optimiser.minimise(restriction, &mut Query { ceiling: ceiling.min(self.ceiling()), enough, basis, ..query })
     }
 
     /// An assignment that weighs no more than this cannot raise the bound.

@@ -87,7 +87,7 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
             for escape in transfers.chain(unnamed_parameters) {
                 model.formula.at_most(escape, 0);
             }
-            if let Some(assignment) = search.improve(&model.formula, optimiser, search.floor(), None)? {
+            if let Some(assignment) = search.improve(&model.formula, optimiser, search.floor()..u128::MAX, None)? {
                 offer(search, &model, &Draft::read(&model, &assignment));
             }
         }

@@ -19,6 +19,7 @@ use crate::program::Value;
 const FEW_REGISTERS: u64 = 4;
 /// A crowd is like another if fewer than one in so many of its tenants are not in that.
 const TENANTS_PER_STRANGER: usize = 4;
+const SPARE_VICTIMS: usize = 3;
 
 /// Divides the webs that live through a clobber, and counts the values of which a copy is used up while another
 /// is needed.
@@ -131,7 +132,38 @@ pub struct Crowd {
     tenants: Vec<Value>,
 }
 
+/// How often each value is written and read.
+pub type Traffic = SecondaryMap<Value, u64>;
+
+pub fn traffic(task: &Task) -> Traffic {
+    let (program, mut traffic) = (task.program, Traffic::new());
+    let of_code = program
+        .insts
+        .values()
+        .flat_map(|data| data.used_values().map(|value| (value, program.blocks[data.block].freq)));
+    let of_edges =
+        program.edges.iter().flat_map(|(edge, data)| program.bindings(edge).map(|(_, arg)| (arg, data.freq)));
+    let stored = program.values.keys().filter(|&value| !task.is_constant(value));
+    let of_defs = stored.map(|value| (value, program.blocks[program.defining_block(value)].freq));
+    of_code
+        .chain(of_edges)
+        .chain(of_defs)
+        .for_each(|(value, freq)| traffic[value] = traffic[value].saturating_add(freq.0));
+    traffic
+}
+
 impl Crowd {
+    /// A few more tenants than have to leave: the quietest that no instruction needs just there.
+    pub fn victims(&self, task: &Task, layout: &Layout, traffic: &Traffic) -> impl Iterator<Item = Spot> {
+        let data = &layout.points[self.point];
+        let stop = if let Arrival::Stop(stop) = data.arrival { Some(stop) } else { data.departure };
+        let inst = stop.map(|stop| &task.program.insts[layout.stops[stop].inst]);
+        let is_needed =
+            |value: Value| inst.is_some_and(|inst| inst.defs.contains(&value) || inst.uses.contains(&Some(value)));
+        let quietest = self.tenants.iter().sorted_by_key(|&&value| (is_needed(value), traffic[value]));
+        quietest.filter_map(|&value| layout.spot(self.point, value)).take(self.excess as usize + SPARE_VICTIMS)
+    }
+
     pub fn anchor(&self, layout: &Layout, anchors: &mut Anchors) {
         anchors.watched[self.point] = true;
         self.spots.iter().for_each(|&spot| anchors.watch(layout, spot));

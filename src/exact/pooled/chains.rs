@@ -38,17 +38,17 @@ pub fn find(plan: &Plan, scope: Scope) -> Vec<Cut> {
     let mut chains = Chains { frame: plan.frame, graph, positions: Vec::new() };
     let contradicted = chains.position();
 
-    let cycles = contradicted.into_iter().map(|link| chains.cut(link.later, link.earlier, Some(link), Vec::new()));
+    let cycles = contradicted.into_iter().map(|link| chains.cuts(link.later, link.earlier, Some(link), Vec::new()));
     let violated = other_relations.into_iter().filter(|(a, b, pair)| chains.violates(*a, *b, pair));
-    let relations = violated.map(|(a, b, _)| chains.cut(a, b, None, Vec::new()));
+    let relations = violated.map(|(a, b, _)| chains.cuts(a, b, None, Vec::new()));
     let collisions = chains.collisions().into_iter().map(|(a, b)| {
         let anchors = [a, b].into_iter().filter_map(|node| match chains.graph.nodes[node] {
             Node::Copy(spot, _) => Some(spot),
             Node::Operand { .. } => None,
         });
-        chains.cut(a, b, None, anchors.collect())
+        chains.cuts(a, b, None, anchors.collect())
     });
-    cycles.chain(relations).chain(collisions).take(MOST_CUTS).collect()
+    cycles.chain(relations).chain(collisions).flatten().take(MOST_CUTS).collect()
 }
 
 impl Chains<'_> {
@@ -136,7 +136,7 @@ impl Chains<'_> {
         runs.flat_map(|run| [run[0].2, run[run.len() - 1].2]).dedup().collect()
     }
 
-    fn cut(&self, from: usize, to: usize, closing: Option<Link>, anchors: Vec<Spot>) -> Cut {
-        Cut::any_of(self.graph.escapes(from, to, closing).expect("the nodes are in one group"), anchors)
+    fn cuts(&self, from: usize, to: usize, closing: Option<Link>, anchors: Vec<Spot>) -> Vec<Cut> {
+        self.graph.chains(from, to, closing).into_iter().map(|escapes| Cut::any_of(escapes, anchors.clone())).collect()
     }
 }

@@ -83,6 +83,22 @@ impl Cut {
         Self { counted: counted.collect(), escapes, need: 1, anchors }
     }
 
+    /// Those of the values that could escape.
+    pub fn spots(&self) -> impl Iterator<Item = Spot> {
+        let of_escape = |escape: &Escape| match *escape {
+            Escape::Written(spot, _)
+            | Escape::WrittenOver(spot, ..)
+            | Escape::Imported(spot, _)
+            | Escape::Present(spot, _)
+            | Escape::Absent(spot, _)
+            | Escape::Several(spot, _)
+            | Escape::CopiesOver(spot, ..) => Some(spot),
+            Escape::Fresh(claim) => Some(claim.written),
+            Escape::Elsewhere { .. } | Escape::Paid(_) => None,
+        };
+        self.escapes.iter().filter_map(of_escape)
+    }
+
     fn apply(&self, model: &mut Model, claims: &Claims) {
         model.formula.topic(&self.escapes);
         let mut escaped = Sum::default();

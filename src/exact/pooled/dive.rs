@@ -8,7 +8,7 @@ use std::thread::{Builder, Scope, ScopedJoinHandle};
 
 use super::refinement::Refinement;
 use crate::allocation::Allocation;
-use crate::budget::Budget;
+use crate::budget::{Budget, Stopped};
 use crate::engine::Standing;
 use crate::exact::Search;
 use crate::solution::Kind;
@@ -16,11 +16,12 @@ use crate::solution::Kind;
 /// The solvers recurse.
 const STACK_BYTES: usize = 64 << 20;
 
-type Found = Option<Arc<Allocation>>;
+/// The best allocation, and the refinement if it was cut off before it had found any.
+type Found<'s> = (Option<Arc<Allocation>>, Option<Refinement<'s>>);
 
 enum Job<'s> {
-    Running(ScopedJoinHandle<'s, Found>),
-    Waiting(Box<dyn FnOnce() -> Found + 's>),
+    Running(ScopedJoinHandle<'s, Found<'s>>),
+    Waiting(Box<dyn FnOnce() -> Found<'s> + 's>),
 }
 
 pub struct Dive<'s> {
@@ -52,8 +53,10 @@ impl<'s> Dive<'s> {
                 threads: 1,
             };
             own.count("dives", 1);
-            while refinement.round(&mut search) == Ok(true) {}
-            standing.known.best.map(|(_, allocation)| allocation)
+            let first_cost = search.standing.known.cost();
+            let ending = std::iter::repeat_with(|| refinement.round(&mut search)).find(|round| *round != Ok(true));
+            let is_unfinished = ending == Some(Err(Stopped)) && standing.known.cost() == first_cost;
+            (standing.known.best.map(|(_, allocation)| allocation), is_unfinished.then_some(refinement))
         };
         let spawned = (threads > 1).then(|| Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, job.clone()));
         let job = spawned.and_then(Result::ok).map_or_else(|| Job::Waiting(Box::new(job)), Job::Running);
@@ -68,15 +71,17 @@ impl<'s> Dive<'s> {
         }
     }
 
-    /// Offers what it finds, unless the search has no more use for that.
-    pub fn finish(self, search: &mut Search) {
+    /// Offers what it finds, unless the search has no more use for that. Returns what the next dive should go on with.
+    pub fn finish(self, search: &mut Search) -> Option<Refinement<'s>> {
         if search.standing.is_settled() {
-            return self.budget.exhaust();
+            self.budget.exhaust();
+            return None;
         }
-        let found = match self.job {
+        let (found, unfinished) = match self.job {
             Job::Running(handle) => handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Job::Waiting(job) => job(),
         };
         found.map(|allocation| search.standing.offer(Arc::unwrap_or_clone(allocation)));
+        unfinished
     }
 }

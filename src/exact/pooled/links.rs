@@ -4,7 +4,8 @@
 //! where two arrive at one, they are only known to meet if it has a single copy there. So each trace that goes
 //! through several copies gets nodes of its own.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,6 +18,8 @@ use crate::exact::cells::Region;
 use crate::exact::layout::{Arrival, Spot, Stop};
 use crate::exact::model::{Frame, destroyed_uses};
 use crate::program::Value;
+
+const MOST_CHAINS: usize = 4;
 
 /// Cuts over zones are the stronger. Those over cells also see through copies in a zone's other cells.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +42,12 @@ pub struct Link {
     pub later: usize,
     pub earlier: usize,
     pub offset: i64,
+}
+
+impl Link {
+    fn beyond(self, node: usize) -> usize {
+        self.later + self.earlier - node
+    }
 }
 
 pub struct Links<'a> {
@@ -91,7 +100,8 @@ impl<'a> Links<'a> {
             Node::Operand { stop, form, operand, region } => vec![Escape::Elsewhere { stop, form, operand, region }],
         };
         for other in others {
-            escapes.extend(self.escapes(*self.numbers.get(&root)?, *self.numbers.get(other)?, None)?);
+            let (from, to) = (*self.numbers.get(&root)?, *self.numbers.get(other)?);
+            escapes.extend(self.escapes(to, &self.firmest(from, to, &FxHashMap::default())?, None));
         }
         Some(escapes)
     }
@@ -208,28 +218,63 @@ impl<'a> Links<'a> {
         others
     }
 
-    /// The escapes from a shortest chain between two nodes, which `closing` may make a cycle.
-    pub fn escapes(&self, from: usize, to: usize, closing: Option<Link>) -> Option<Vec<Escape>> {
-        let beyond = |link: Link, node: usize| link.later + link.earlier - node;
+    /// The escapes from each of some chains between two nodes, which `closing` may make cycles. With only one
+    /// chain, a plan would break it where that is cheap, and keep another.
+    pub fn chains(&self, from: usize, to: usize, closing: Option<Link>) -> Vec<Vec<Escape>> {
+        let (mut spent, mut chains, mut total) = (FxHashMap::default(), Vec::new(), 0u64);
+        while chains.len() < MOST_CHAINS
+            && let Some(chain) = self.firmest(from, to, &spent)
+        {
+            let weakest = chain.iter().map(|link| self.firmness(link, &spent)).min().unwrap_or(u64::MAX);
+            chains.push(self.escapes(to, &chain, closing));
+            total = total.saturating_add(weakest);
+            if weakest == 0 || total == u64::MAX {
+                break;
+            }
+            chain.iter().for_each(|link| *spent.entry(link.later).or_default() += weakest);
+        }
+        chains
+    }
+
+    /// How often a move that breaks the link would run, less what other chains have used up.
+    fn firmness(&self, link: &Link, spent: &FxHashMap<usize, u64>) -> u64 {
+        let layout = self.frame.layout;
+        let gap = if let Node::Copy(spot, _) = self.nodes[link.later] { layout.open_gap_into(spot) } else { None };
+        gap.map_or(u64::MAX, |gap| layout.gaps[gap].freq.0.saturating_sub(spent.get(&link.later).copied().unwrap_or(0)))
+    }
+
+    /// The links, from `to` backwards, of a short chain whose weakest link is the firmest.
+    fn firmest(&self, from: usize, to: usize, spent: &FxHashMap<usize, u64>) -> Option<Vec<Link>> {
         let mut reached_by = FxHashMap::from_iter([(from, None)]);
-        let mut pending = VecDeque::from([from]);
-        while let Some(node) = pending.pop_front().filter(|_| !reached_by.contains_key(&to)) {
-            for &link in &self.links[node] {
-                reached_by.entry(beyond(link, node)).or_insert_with(|| {
-                    pending.push_back(beyond(link, node));
+        let (mut pending, mut weaker) = (VecDeque::from([from]), BinaryHeap::<(u64, Reverse<usize>, usize)>::new());
+        let mut least = u64::MAX;
+        while !reached_by.contains_key(&to) {
+            let mut reach = |pending: &mut VecDeque<usize>, node: usize, link: Link| {
+                reached_by.entry(link.beyond(node)).or_insert_with(|| {
+                    pending.push_back(link.beyond(node));
                     Some(link)
                 });
+            };
+            let Some(node) = pending.pop_front() else {
+                let (firmness, Reverse(node), position) = weaker.pop()?;
+                (firmness > 0 || spent.is_empty()).then_some(())?;
+                least = firmness;
+                reach(&mut pending, node, self.links[node][position]);
+                continue;
+            };
+            for (position, link) in self.links[node].iter().enumerate() {
+                match self.firmness(link, spent) {
+                    firmness if firmness >= least => reach(&mut pending, node, *link),
+                    firmness => weaker.push((firmness, Reverse(node), position)),
+                }
             }
         }
+        let mut node = to;
+        Some(std::iter::from_fn(|| reached_by[&node].inspect(|link| node = link.beyond(node))).collect())
+    }
 
-        let path = std::iter::successors(*reached_by.get(&to)?, {
-            let (reached_by, mut node) = (&reached_by, to);
-            move |&link| {
-                node = beyond(link, node);
-                reached_by[&node]
-            }
-        });
-        let heirs: FxHashMap<_, _> = path.chain(closing).map(|link| (link.earlier, link.later)).collect();
+    fn escapes(&self, to: usize, chain: &[Link], closing: Option<Link>) -> Vec<Escape> {
+        let heirs: FxHashMap<_, _> = chain.iter().chain(&closing).map(|link| (link.earlier, link.later)).collect();
         // A claim only speaks of the copy that is traced from its claimant.
         let claim_at = |node: usize| {
             let &(claim, claimant) = self.claims.get(&node)?;
@@ -238,10 +283,10 @@ impl<'a> Links<'a> {
         };
 
         let mut escapes = Vec::new();
-        let mut next = Some((to, closing));
+        let (mut next, mut chain) = (Some((to, closing)), chain.iter().copied());
         while let Some((node, outward)) = next {
-            let inward = *reached_by.get(&node)?;
-            next = inward.map(|link| (beyond(link, node), inward));
+            let inward = chain.next();
+            next = inward.map(|link| (link.beyond(node), inward));
             let adjacent = [outward, inward.or(closing)].into_iter().flatten();
             let backward = adjacent.clone().filter(|link| link.later == node).count();
             let forward = adjacent.count() - backward;
@@ -259,6 +304,6 @@ impl<'a> Links<'a> {
                 }
             }
         }
-        Some(escapes)
+        escapes
     }
 }

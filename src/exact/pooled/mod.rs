@@ -7,6 +7,7 @@ mod cores;
 mod cuts;
 mod deadlocks;
 mod dive;
+mod freezing;
 mod interference;
 mod links;
 mod packing;
@@ -41,15 +42,16 @@ pub fn run(search: &mut Search, layout: &Layout, webs: &Webs) -> Result<(), Stop
                 Ok(true) => {}
                 ending => break ending.map(drop),
             }
-            dive.take_if(|dive| dive.is_due(search)).into_iter().for_each(|dive| dive.finish(search));
+            let unfinished = dive.take_if(|dive| dive.is_due(search)).and_then(|dive| dive.finish(search));
             let work = search.budget.work_done() - first_work;
             if search.standing.is_settled() {
                 break Ok(());
             } else if dive.is_none() && work >= WORK_BEFORE_DIVING {
-                dive = Some(Dive::start(scope, search, refinement.restricted(), 2 * work));
+                dive =
+                    Some(Dive::start(scope, search, unfinished.unwrap_or_else(|| refinement.restricted()), 2 * work));
             }
         };
-        dive.into_iter().for_each(|dive| dive.finish(search));
+        dive.and_then(|dive| dive.finish(search));
         ending
     })
 }

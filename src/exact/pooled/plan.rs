@@ -106,6 +106,11 @@ impl<'a> Plan<'a> {
             .map(|holding| (holding.bin as usize, holding.count))
     }
 
+    /// Also those whose copies nothing reads.
+    pub fn occupied_bins(&self, spot: Spot) -> impl Iterator<Item = u32> {
+        self.holdings[spot].iter().map(|holding| holding.bin)
+    }
+
     pub fn copies(&self, spot: Spot, bins: Range<usize>) -> u32 {
         self.holdings(spot).filter(|(bin, _)| bins.contains(bin)).map(|(_, count)| count).sum()
     }

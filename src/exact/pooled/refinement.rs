@@ -1,16 +1,19 @@
 //! One round after another: solve the model, and make it see what is wrong with its solution.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::anchors::{self, Crowd};
+use super::anchors::{self, Crowd, Traffic};
 use super::cuts::{self, Cut, Escape};
+use super::freezing::Frozen;
 use super::links::Scope;
 use super::plan::Plan;
 use super::{chains, deadlocks, placement};
 use crate::budget::Stopped;
 use crate::engine::Task;
+use crate::engine::contraction::Role;
 use crate::exact::Search;
 use crate::exact::cells::{Cells, Counting, Focus};
 use crate::exact::layout::Layout;
@@ -21,6 +24,10 @@ use crate::solver::{Basis, Optimiser};
 
 /// Building and reading a model takes about as long as one simplex iteration for so many rows.
 const ROWS_PER_WORK: usize = 40;
+/// If freezing makes a plan heavier by more than one part in so many, all is solved again.
+const TOLERATED_RISE: u128 = 50;
+/// While plans grow heavier by more than one part in so many, none is worth freezing.
+const STEEP_RISE: u128 = 8;
 
 #[derive(Clone)]
 pub struct Refinement<'a> {
@@ -35,6 +42,10 @@ pub struct Refinement<'a> {
     /// Set if crowds are answered by rows on the stations as they are, which is quick but proves nothing. It has
     /// those that the last round answered so.
     restricted: Option<Vec<Crowd>>,
+    /// Only a restricted search keeps to it.
+    frozen: Option<Arc<Frozen>>,
+    last_weight: u128,
+    traffic: Traffic,
 }
 
 impl<'a> Refinement<'a> {
@@ -50,6 +61,9 @@ impl<'a> Refinement<'a> {
             basis: Basis::default(),
             wants_lightest: false,
             restricted: None,
+            frozen: None,
+            last_weight: 0,
+            traffic: anchors::traffic(task),
         }
     }
 
@@ -66,17 +80,28 @@ impl<'a> Refinement<'a> {
         let frame = Frame { task, layout, webs, cells: &cells, stations: &stations };
         let mut model = budget.timed("encoding", || Model::new(frame, &Detail::default(), budget))?;
         let claims = cuts::apply(&mut model, &self.cuts);
+        budget.spend((model.formula.row_count() / ROWS_PER_WORK) as u64)?;
+        let frozen = self.frozen.clone().filter(|_| self.restricted.is_some());
         if self.restricted.is_some() {
             copy_late(&mut model);
         }
-        budget.spend((model.formula.row_count() / ROWS_PER_WORK) as u64)?;
+        frozen.iter().for_each(|frozen| frozen.apply(&mut model));
 
-        let (enough, basis) = (if self.wants_lightest { search.floor() } else { u128::MAX }, Some(&mut self.basis));
+        let enough = if self.wants_lightest { search.floor() } else { u128::MAX };
+        let mut own_basis = frozen.as_ref().map(|_| self.basis.clone());
+        let basis = Some(own_basis.as_mut().unwrap_or(&mut self.basis));
         let solved = match self.restricted {
             None => search.bound(&model.formula, Optimiser::Ilp, enough, basis)?,
-            Some(_) => search.improve(&model.formula, Optimiser::Ilp, enough, basis)?,
+            Some(_) => {
+                let ceiling =
+                    if frozen.is_some() { self.last_weight + self.last_weight / TOLERATED_RISE + 1 } else { u128::MAX };
+                search.improve(&model.formula, Optimiser::Ilp, enough..ceiling, basis)?
+            }
         };
-        let Some(assignment) = solved else { return Ok(self.loosen()) };
+        let Some(assignment) = solved else {
+            return Ok(self.restricted.is_some() && (self.frozen.take().is_some() || self.loosen()));
+        };
+        let weight = model.formula.weigh(&assignment);
         let plan = budget.timed("plans", || Plan::new(&model, &assignment));
         let news = |name, cuts: Vec<Cut>| {
             let cuts = cuts
@@ -107,12 +132,20 @@ impl<'a> Refinement<'a> {
             cuts.extend(news("core cuts", cores));
         }
 
-        let weight = model.formula.weigh(&assignment);
         let is_realised = weight >= search.ceiling();
         let is_stuck = cuts.is_empty() && crowds.is_empty() && !is_realised;
         let is_over =
             if self.restricted.is_some() { is_stuck || is_realised } else { is_stuck && weight <= search.floor() };
         self.wants_lightest = is_stuck;
+        let at_fault = cuts.iter().flat_map(Cut::spots).map(|spot| layout.spots[spot].value);
+        let at_fault = at_fault.chain(
+            crowds
+                .iter()
+                .flat_map(|crowd| crowd.victims(task, layout, &self.traffic))
+                .map(|spot| layout.spots[spot].value),
+        );
+        let has_levelled = weight - weight / STEEP_RISE <= std::mem::replace(&mut self.last_weight, weight);
+        self.frozen = (has_levelled && !is_stuck).then(|| Arc::new(Frozen::new(&plan, at_fault)));
         self.learn(task, &cells, cuts, crowds);
         Ok(!is_over && !search.standing.is_settled())
     }
@@ -120,7 +153,12 @@ impl<'a> Refinement<'a> {
     fn learn(&mut self, task: &Task, cells: &Cells, cuts: Vec<Cut>, crowds: Vec<Crowd>) {
         match &mut self.restricted {
             Some(latest) => {
-                crowds.iter().for_each(|crowd| self.anchors.restricted[crowd.point] = true);
+                for crowd in &crowds {
+                    self.anchors.restricted[crowd.point] = true;
+                    crowd
+                        .victims(task, self.layout, &self.traffic)
+                        .for_each(|spot| self.anchors.roles[spot] = Role::Anchored);
+                }
                 *latest = crowds;
             }
             None => crowds.iter().for_each(|crowd| crowd.anchor(self.layout, &mut self.anchors)),
@@ -143,7 +181,10 @@ impl<'a> Refinement<'a> {
     /// Gives the latest restricted crowds stations after all. Returns whether there were any.
     fn loosen(&mut self) -> bool {
         let latest = self.restricted.as_mut().map(std::mem::take).unwrap_or_default();
-        latest.iter().for_each(|crowd| crowd.anchor(self.layout, &mut self.anchors));
+        for crowd in &latest {
+            self.anchors.restricted[crowd.point] = false;
+            crowd.anchor(self.layout, &mut self.anchors);
+        }
         !latest.is_empty()
     }
 }
