@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::format::{Diagnostic, RegisterNames};
 use crate::program::Program;
@@ -12,12 +13,15 @@ use crate::target::Target;
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub(crate) name: Option<String>,
+    pub(crate) project: Option<String>,
     pub(crate) target: Target,
     pub(crate) program: Program,
     pub(crate) register_names: RegisterNames,
     pub(crate) warnings: Vec<Diagnostic>,
     /// A hash of the text that was read, to refuse a solution of another instance.
     pub(crate) fingerprint: u64,
+    /// That text, and the target's if it stood elsewhere.
+    pub(crate) texts: Arc<(String, Option<String>)>,
 }
 
 impl Instance {

@@ -34,33 +34,45 @@
 
 mod allocation;
 mod answer;
+mod atomic;
 mod banks;
 mod budget;
 mod capacity;
 mod check;
+mod cli;
 mod cost;
+mod dataset;
 mod engine;
 mod exact;
 mod export;
 mod format;
+mod generate;
 mod greedy;
 mod heuristic;
+mod identity;
 mod instance;
+mod label;
 mod program;
+#[cfg(feature = "python")]
+mod python;
 mod report;
 mod solution;
 mod solve;
 mod solver;
 mod stats;
 mod target;
+mod watch;
 
 pub use banks::{BankEngine, BankOptions, select_banks, select_banks_observed};
 pub use budget::Budget;
 pub use capacity::*;
 pub use check::{Fault, FaultKind, check};
+#[doc(hidden)]
+pub use cli::run_command;
 pub use cost::{Breakdown, Cost};
 pub use export::{ExportOptions, export};
 pub use format::{BuiltinTarget, Diagnostic};
+pub use generate::{GenerateOptions, Generator};
 pub use instance::Instance;
 pub use solution::{Solution, Status};
 pub use solve::{Engine, Options, solve, solve_observed};

@@ -1,7 +1,5 @@
 //! The `optimal-alloc` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::run()
+    optimal_alloc::run_command().into()
 }

@@ -39,7 +39,10 @@ pub enum Engine {
 }
 
 impl Engine {
-    fn name(self) -> &'static str {
+    pub(crate) const HEURISTICS: [Self; 5] =
+        [Self::Greedy, Self::LinearScan, Self::Colouring, Self::Priority, Self::Regalloc2];
+
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
             Self::Ilp => "ilp",

@@ -48,7 +48,9 @@ pub enum BankEngine {
 }
 
 impl BankEngine {
-    fn name(self) -> &'static str {
+    pub(crate) const HEURISTICS: [Self; 4] = [Self::Fast, Self::Greedy, Self::BottomUp, Self::Dp];
+
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Optimal => "optimal",
             Self::Fast => "fast",

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use optimal_alloc::{Budget, Diagnostic, Fault, Instance, Solution, Status};
-
 use super::output::{check_writable, store};
-use super::{Exit, Refusal, complain, is_standard_stream, print, read_instance, seconds, watch};
+use super::{Exit, Refusal, bytes, complain, is_standard_stream, print, progress, read_instance, seconds};
+use crate::watch::Search;
+use crate::{Budget, Fault, Status};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Stop after so much work, not time, so that a rerun gives the same answer
     #[arg(long, value_name = "N", conflicts_with = "time_limit")]
     effort: Option<u64>,
+    /// Build no model that is estimated to be larger, such as `500MiB`, but answer with the best so far
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = bytes)]
+    memory_limit: usize,
     /// Print the solution as JSON, not as a listing
     #[arg(long)]
     json: bool,
@@ -30,22 +33,12 @@ pub struct Arguments {
     stats: bool,
 }
 
-/// A search, which shows its observer each solution on the way.
-pub trait Search:
-    FnOnce(&Instance, &Budget, &mut dyn FnMut(&Solution)) -> Result<Solution, Diagnostic> + Send + 'static
-{
-}
-
-impl<F> Search for F where
-    F: FnOnce(&Instance, &Budget, &mut dyn FnMut(&Solution)) -> Result<Solution, Diagnostic> + Send + 'static
-{
-}
-
 pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) -> Result<Exit, Refusal> {
     let budget = match arguments.effort {
         Some(effort) => Budget::default().with_work_limit(effort),
         None => Budget::default().with_time_limit(arguments.time_limit),
     };
+    let budget = budget.with_memory_limit(arguments.memory_limit);
     let instance = std::sync::Arc::new(read_instance(&arguments.instance)?);
     let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
     let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
@@ -53,7 +46,7 @@ pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) 
         return Err(Refusal::new("`--svg` needs a file of its own", "name one, such as `chart.svg`"));
     }
     file.into_iter().chain(chart).try_for_each(|path| check_writable(path, &arguments.instance))?;
-    let solution = watch::run(instance.clone(), budget.clone(), arguments.effort.is_none(), search)?;
+    let solution = progress::search(instance.clone(), &budget, search)?;
     if arguments.stats {
         complain(budget.stats());
     }

@@ -2,9 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use optimal_alloc::{BankEngine, BankOptions, select_banks_observed};
-
 use super::{Exit, Refusal, answer, positive};
+use crate::{BankEngine, BankOptions, select_banks_observed};
 
 #[derive(clap::Args)]
 pub struct Arguments {

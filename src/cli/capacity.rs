@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use itertools::Itertools;
-use optimal_alloc::{Budget, Capacity, Fit};
 use serde_json::json;
 
 use super::{Exit, Refusal, STANDARD_INPUT, complain, is_standard_stream, print, seconds};
+use crate::{Budget, Capacity, Fit};
 
 #[derive(clap::Args)]
 pub struct Arguments {

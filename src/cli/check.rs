@@ -1,67 +1,69 @@
 //! `optimal-alloc check`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use optimal_alloc::{Breakdown, Cost, Solution, check};
-use serde::Serialize;
+use itertools::Itertools;
 
-use super::{Exit, Refusal, STANDARD_INPUT, is_standard_stream, print, read_instance};
+use super::{Exit, Refusal, STANDARD_INPUT, is_standard_stream, plain, print, progress, read_instance};
+use crate::report::Verdict;
+use crate::{Solution, dataset};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The instance file, or `-` for standard input
+    /// The instance file, `-` for standard input, or the folder of a data set
     instance: PathBuf,
     /// The solution file, or `-` for standard input
-    solution: PathBuf,
+    solution: Option<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
 }
 
-/// The status and the bound are the solution's own claims, which fit its cost but are not proved again.
-#[derive(Serialize)]
-struct Verdict {
-    valid: bool,
-    status: String,
-    cost: Option<Cost>,
-    lower_bound: Option<Cost>,
-    breakdown: Option<Breakdown>,
-    fault: Option<Reason>,
-}
-
-#[derive(Serialize)]
-struct Reason {
-    kind: &'static str,
-    message: String,
-}
-
 pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
-    if is_standard_stream(&arguments.instance) && is_standard_stream(&arguments.solution) {
+    match &arguments.solution {
+        Some(solution) => check_solution(arguments, solution),
+        None if arguments.instance.is_dir() => check_set(arguments),
+        None => Err(Refusal::new(
+            "there is no solution to check",
+            "name an instance and a solution, or the folder of a data set",
+        )),
+    }
+}
+
+fn check_set(arguments: &Arguments) -> Result<Exit, Refusal> {
+    let bar = progress::bar(None);
+    let findings = dataset::verify(&arguments.instance, &|| bar.inc(1))?;
+    drop(bar);
+    let unfinished = if findings.complete { "" } else { "; the set is unfinished" };
+    print(match findings.fault_count {
+        _ if arguments.json => serde_json::to_string_pretty(&findings).expect("findings have only string keys"),
+        0 => format!(
+            "valid: {} records{unfinished}\nnote: bounds and infeasibility are the records' own claims",
+            findings.records
+        ),
+        count => {
+            let listed = findings.faults.iter().map(|fault| plain(fault)).join("\n  ");
+            format!("invalid: {count} faults in {} records{unfinished}\n  {listed}", findings.records)
+        }
+    })?;
+    Ok(if findings.valid { Exit::Success } else { Exit::CheckFailed })
+}
+
+fn check_solution(arguments: &Arguments, solution: &Path) -> Result<Exit, Refusal> {
+    if is_standard_stream(&arguments.instance) && is_standard_stream(solution) {
         return Err(Refusal::new("the instance and the solution are both `-`", "give one of them as a file"));
     }
     let instance = read_instance(&arguments.instance)?;
-    let solution = if is_standard_stream(&arguments.solution) {
+    let solution = if is_standard_stream(solution) {
         Solution::from_reader(&instance, std::io::stdin(), STANDARD_INPUT)?
     } else {
-        Solution::read(&instance, &arguments.solution)?
+        Solution::read(&instance, solution)?
     };
-    let result = check(&instance, &solution);
-    let breakdown = result.as_ref().ok().copied();
-    let verdict = Verdict {
-        valid: result.is_ok(),
-        status: if result.is_ok() { solution.status().to_string() } else { "unknown".into() },
-        cost: breakdown.map(|breakdown| breakdown.total()),
-        lower_bound: breakdown.and(solution.lower_bound()),
-        breakdown,
-        fault: result.as_ref().err().map(|fault| Reason { kind: fault.kind().name(), message: fault.to_string() }),
-    };
-    print(match &result {
-        _ if arguments.json => serde_json::to_string_pretty(&verdict).expect("a verdict has only string keys"),
-        Ok(breakdown) if verdict.lower_bound > Some(Cost::ZERO) => {
-            format!("valid: cost {}\n{breakdown}\nnote: the lower bound is the solution's own claim", breakdown.total())
-        }
-        Ok(breakdown) => format!("valid: cost {}\n{breakdown}", breakdown.total()),
-        Err(fault) => format!("invalid: {fault}"),
+    let verdict = Verdict::new(&instance, &solution);
+    print(if arguments.json {
+        serde_json::to_string_pretty(&verdict).expect("a verdict has only string keys")
+    } else {
+        verdict.to_string()
     })?;
     Ok(if verdict.valid { Exit::Success } else { Exit::CheckFailed })
 }

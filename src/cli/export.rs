@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use optimal_alloc::{Budget, ExportOptions, ModelFormat, export};
-
 use super::output::{check_writable, store};
 use super::{Exit, Refusal, is_standard_stream, print, read_instance};
+use crate::{Budget, ExportOptions, ModelFormat, export};
 
 #[derive(clap::Args)]
 pub struct Arguments {

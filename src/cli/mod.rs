@@ -6,41 +6,66 @@ mod capacity;
 mod check;
 mod compare;
 mod export;
+mod generate;
+mod inputs;
+mod label;
 mod output;
+mod progress;
 mod solve;
 mod targets;
-mod watch;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
-use std::path::Path;
-use std::process::ExitCode;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::Parser;
-use optimal_alloc::{Diagnostic, Instance};
+use clap::{CommandFactory, Parser};
+
+use crate::dataset::Connect;
+use crate::{Diagnostic, Instance};
 
 /// Allocates registers optimally, with proof.
 #[derive(Parser)]
-#[command(version, after_help = EXIT_STATUSES)]
+#[command(name = NAME, bin_name = NAME, version, after_help = EXIT_STATUSES)]
 enum Command {
     /// Find an allocation, and say whether it is optimal
     Solve(solve::Arguments),
     /// Select register banks, without register numbers
     Banks(banks::Arguments),
-    /// Replay a solution, and recompute its cost
+    /// Replay a solution, and recompute its cost; or check a whole data set
     Check(check::Arguments),
     /// Say how many values of each type and class fit in registers at once
     Capacity(capacity::Arguments),
     /// Measure how far heuristics are from the optimum, on many instances
     Compare(compare::Arguments),
+    /// Write random programs for a target
+    Generate(generate::Arguments),
+    /// Solve many instances, and store them as a data set
+    Label(label::Arguments),
     /// Write the per-register model, for other solvers
     Export(export::Arguments),
     /// List the built-in targets, or print one
     Targets(targets::Arguments),
+    /// Print a script that completes this command in a shell
+    Completions {
+        #[arg(value_enum, ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
+/// What the command runs in: its own executable, or Python.
+pub struct Host {
+    /// With `arguments`, it starts the command again.
+    pub program: PathBuf,
+    pub arguments: Vec<OsString>,
+    /// The file that has this code.
+    pub code: PathBuf,
+    pub connect: Option<Connect>,
+}
+
+const NAME: &str = "optimal-alloc";
 const EXIT_STATUSES: &str = "Exit status: 0 an allocation was found or passed the check, 1 the check failed, \
 2 bad input or usage, 3 infeasible, 4 unknown.";
 
@@ -68,21 +93,34 @@ impl From<Diagnostic> for Refusal {
     }
 }
 
-pub fn run() -> ExitCode {
-    let result = match Command::parse() {
+/// The whole of the executable, which returns its exit status. It is no part of the library's interface.
+pub fn run_command() -> u8 {
+    let program = std::env::current_exe().unwrap_or_else(|_| NAME.into());
+    run(std::env::args_os(), &Host { code: program.clone(), program, arguments: Vec::new(), connect: None })
+}
+
+pub fn run(words: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
+    let result = match Command::parse_from(words) {
         Command::Solve(arguments) => solve::run(&arguments),
         Command::Banks(arguments) => banks::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Capacity(arguments) => capacity::run(&arguments),
-        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments, host),
+        Command::Generate(arguments) => generate::run(&arguments),
+        Command::Label(arguments) => label::run(&arguments, host),
         Command::Export(arguments) => export::run(&arguments),
         Command::Targets(arguments) => targets::run(&arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), NAME, &mut script);
+            print(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Success)
+        }
     };
     let exit = result.unwrap_or_else(|Refusal(message)| {
         complain(message);
         Exit::BadInput
     });
-    ExitCode::from(exit as u8)
+    exit as u8
 }
 
 const STANDARD_INPUT: &str = "<stdin>";
@@ -99,6 +137,18 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 fn positive(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.trim().parse().map_err(|_| "expected a whole number, 1 or more")
+}
+
+/// A bare number could be meant as bytes or as megabytes.
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|_| text.contains(char::is_alphabetic));
+    let size = size.ok_or("expected a size with a unit, such as 500MiB or 4GB")?;
+    Ok(usize::try_from(size.as_u64()).unwrap_or(usize::MAX))
+}
+
+/// Names and messages are the user's text, which must neither steer a terminal nor break XML.
+fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }
 
 fn read_instance(path: &Path) -> Result<Instance, Refusal> {

@@ -1,11 +1,9 @@
 //! Writes files atomically.
 
-use std::io::Write;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
-
 use super::Refusal;
+use crate::atomic::{self, Survives};
 
 /// Fails before the search does its work, not after.
 pub fn check_writable(path: &Path, instance: &Path) -> Result<(), Refusal> {
@@ -13,7 +11,11 @@ pub fn check_writable(path: &Path, instance: &Path) -> Result<(), Refusal> {
         let what = if path.is_dir() { "a folder" } else { "the instance itself" };
         return Err(Refusal::new(format!("`{}` is {what}", path.display()), "name a file of its own"));
     }
-    if is_device(path) { Ok(()) } else { draft_beside(path).map(drop).map_err(|error| unwritable(path, &error)) }
+    if is_device(path) {
+        Ok(())
+    } else {
+        atomic::draft_in(folder_of(path)).map(drop).map_err(|error| unwritable(path, &error))
+    }
 }
 
 /// Replaces the file by `text` and a line break, in one step.
@@ -27,11 +29,7 @@ fn replace(path: &Path, text: &str) -> std::io::Result<()> {
     }
     // Through a link, the file that it names is replaced.
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let mut draft = draft_beside(&path)?;
-    writeln!(draft, "{text}")?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
+    atomic::replace(&path, folder_of(&path), format!("{text}\n").as_bytes(), Survives::PowerCut)
 }
 
 /// Renaming over `/dev/null` or a pipe would destroy it.
@@ -39,11 +37,10 @@ fn is_device(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 
-fn draft_beside(path: &Path) -> std::io::Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(Path::new(""));
-    tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
 }
 
-fn unwritable(path: &Path, error: &std::io::Error) -> Refusal {
+pub fn unwritable(path: &Path, error: &std::io::Error) -> Refusal {
     Refusal::new(format!("cannot write `{}`: {error}", path.display()), "check that the folder exists and has room")
 }

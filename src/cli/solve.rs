@@ -3,9 +3,8 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use optimal_alloc::{BankEngine, Engine, Options, SatSolver, Solution, solve_observed};
-
 use super::{Exit, Refusal, answer, banks, positive};
+use crate::{BankEngine, Engine, Options, SatSolver, Solution, solve_observed};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,9 +2,9 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
-use optimal_alloc::BuiltinTarget;
 
 use super::{Exit, Refusal, print};
+use crate::BuiltinTarget;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,7 +2,6 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
-use petgraph::unionfind::UnionFind;
 
 use crate::engine::Task;
 use crate::engine::zones::Zone;
@@ -26,11 +25,10 @@ pub struct Webs {
 impl Webs {
     pub fn new(task: &Task) -> Self {
         let program = task.program;
-        let mut webs = UnionFind::new(program.values.len());
+        let mut webs = program.parameter_webs();
         let mut is_entangled = SecondaryMap::new();
         let mut fed = SecondaryMap::<Value, Vec<Value>>::new();
         for (param, arg) in program.edges.keys().flat_map(|edge| program.bindings(edge)) {
-            webs.union(param.index(), arg.index());
             (is_entangled[param], is_entangled[arg]) = (true, true);
             fed[arg].push(param);
         }

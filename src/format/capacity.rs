@@ -5,35 +5,25 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::builtin::BuiltinTarget;
 use super::diagnostic::{Diagnostic, Parsed, Source, suggest};
-use super::json::{self, Json};
+use super::json::Json;
 use super::registers::Named;
 use super::target::NamedTarget;
 use super::text::Text;
-use super::{instance, read_file, read_text, target};
+use super::{read_text, target, target_source};
 use crate::capacity::Capacity;
 use crate::target::{Place, RegisterSet};
 
 impl Capacity {
     /// Reads a built-in target by its name, or else a file that holds a target or an instance.
     pub fn read(name_or_path: impl AsRef<Path>) -> Result<Self, Diagnostic> {
-        let path = name_or_path.as_ref();
-        let name = path.to_string_lossy();
-        if let Some(builtin) = BuiltinTarget::named(&name) {
-            return parse_target(Source::new(builtin.name, builtin.json));
-        }
-        if path.try_exists().is_ok_and(|exists| !exists) {
-            let hint = suggest(&name, BuiltinTarget::all().iter().map(|target| target.name));
-            return Err(Diagnostic::general(format!("`{name}` is neither a built-in target nor a file"), &hint));
-        }
-        parse(Source::new(&name, &read_file(path)?), path.parent().unwrap_or(Path::new("")))
+        target_source::open(name_or_path.as_ref(), read)
     }
 
     /// Reads a target or an instance from a stream that errors call `name`. A target that an instance gives by path is
     /// looked for in the working directory.
     pub fn from_reader(reader: impl Read, name: &str) -> Result<Self, Diagnostic> {
-        parse(Source::new(name, &read_text(reader, name)?), Path::new(""))
+        target_source::parse(Source::new(name, &read_text(reader, name)?), Path::new(""), read)
     }
 
     /// Reads a target or an instance from JSON text.
@@ -57,28 +47,6 @@ impl Capacity {
         let known = types.chain(self.classes.iter().map(|(name, _)| name.as_str()));
         Err(Diagnostic::general(message, &suggest(class, known)))
     }
-}
-
-fn parse(source: Source, directory: &Path) -> Result<Capacity, Diagnostic> {
-    let error = |complaint| source.error(complaint);
-    let root = json::parse(source.text).map_err(error)?;
-    let root = Json(&root);
-    let described = root.peek("target");
-    if described.or(root.peek("program")).is_some() {
-        // An instance that `solve` would refuse is refused here too.
-        instance::parse(source, directory)?;
-    }
-    match described.map(Json::text) {
-        Some(Ok(reference)) => {
-            let (name, text) = instance::load_target(source, reference, directory)?;
-            parse_target(Source::new(&name, &text))
-        }
-        _ => read(described.unwrap_or(root)).map_err(error),
-    }
-}
-
-fn parse_target(source: Source) -> Result<Capacity, Diagnostic> {
-    json::parse(source.text).and_then(|root| read(Json(&root))).map_err(|complaint| source.error(complaint))
 }
 
 /// A target keeps its classes and reserved registers only within its places, so they are read again here.

@@ -3,13 +3,15 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::builtin::BuiltinTarget;
 use super::diagnostic::{Diagnostic, Source, suggest};
 use super::json::{self, Json};
-use super::target::NamedTarget;
 use super::text::Text;
-use super::{check_version, program, read_file, read_text, target, warnings};
+use super::{check_version, program, read_file, read_text, target, target_source, warnings};
 use crate::instance::Instance;
 
 impl Instance {
@@ -30,35 +32,50 @@ impl Instance {
     pub fn from_json(text: &str) -> Result<Self, Diagnostic> {
         Self::from_reader(text.as_bytes(), "instance")
     }
+
+    /// The instance as it was read, on one line and with its target written out, so that it needs no other file.
+    pub fn to_json(&self) -> String {
+        let (own, target) = &*self.texts;
+        let reread = |text| json::parse(text).expect("the text was read before");
+        let (own, target) = (reread(own), target.as_deref().map(reread));
+        let entries = Json(&own).entries().expect("the text was read before").into_iter().map(|(key, json)| {
+            let json = target.as_ref().filter(|_| key.text == "target").map_or(json, Json);
+            format!("\"{key}\":{}", json.compact())
+        });
+        format!("{{{}}}", entries.format(","))
+    }
 }
 
 pub(super) fn parse(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
     let error = |complaint| source.error(complaint);
     let root = json::parse(source.text).map_err(error)?;
     check_version(Json(&root)).map_err(error)?;
-    let fields = Json(&root).fields(&["format", "name", "target", "program"]).map_err(error)?;
+    let fields = Json(&root).fields(&["format", "name", "project", "target", "program"]).map_err(error)?;
     fields.required("format").map_err(error)?;
-    let mut fingerprint = DefaultHasher::new();
-    source.text.hash(&mut fingerprint);
 
     let described = fields.required("target").map_err(error)?;
-    let named = match described.text() {
+    let (named, target_text) = match described.text() {
         Ok(reference) => {
             let (name, text) = load_target(source, reference, directory)?;
-            text.hash(&mut fingerprint);
-            parse_target(Source::new(&name, &text))?
+            let own = Source::new(&name, &text);
+            (target_source::parse_alone(own, target::read)?, Some(own.text.to_owned()))
         }
-        Err(_) => target::read(described).map_err(error)?,
+        Err(_) => (target::read(described).map_err(error)?, None),
     };
+    let mut fingerprint = DefaultHasher::new();
+    (source.text, &target_text).hash(&mut fingerprint);
+    let text_of = |key| fields.optional(key, Json::text).map(|text| text.map(|text| text.text.into())).map_err(error);
     let written = fields.required("program").and_then(|json| program::read(json, &named)).map_err(error)?;
     let program = program::interpret(&written, &named.target).map_err(error)?;
     Ok(Instance {
-        name: fields.optional("name", Json::text).map_err(error)?.map(|name| name.text.into()),
+        name: text_of("name")?,
+        project: text_of("project")?,
         warnings: warnings::find(&written, &program, &named.target).into_iter().map(|w| source.warning(w)).collect(),
         target: named.target,
         register_names: named.registers,
         program,
         fingerprint: fingerprint.finish(),
+        texts: Arc::new((source.text.into(), target_text)),
     })
 }
 
@@ -74,8 +91,4 @@ pub(super) fn load_target(source: Source, reference: Text, directory: &Path) -> 
         return Err(source.error(reference.complain(message, hint)));
     }
     Ok((path.display().to_string(), read_file(&path)?))
-}
-
-fn parse_target(source: Source) -> Result<NamedTarget, Diagnostic> {
-    json::parse(source.text).and_then(|root| target::read(Json(&root))).map_err(|complaint| source.error(complaint))
 }

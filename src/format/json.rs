@@ -1,5 +1,6 @@
 //! Typed access to parsed JSON, where every mismatch becomes a complaint with a position.
 
+use itertools::Itertools;
 use jsonc_parser::ast::{self, ObjectPropName};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
@@ -146,6 +147,26 @@ impl<'a> Json<'a> {
                 Err(key.complain(format!("unknown key `{key}`"), suggest(key.text, known)))
             }
             None => Ok(Fields { object: self, entries }),
+        }
+    }
+
+    /// On one line. Numbers keep their digits, which `f64` could not.
+    pub fn compact(self) -> String {
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        match self.0 {
+            ast::Value::StringLit(literal) => quoted(&literal.value),
+            ast::Value::NumberLit(literal) => literal.value.into(),
+            ast::Value::BooleanLit(literal) => literal.value.to_string(),
+            ast::Value::NullKeyword(_) => "null".into(),
+            ast::Value::Array(array) => {
+                format!("[{}]", array.elements.iter().map(|item| Json(item).compact()).join(","))
+            }
+            ast::Value::Object(object) => {
+                let entry = |own: &ast::ObjectProp| {
+                    format!("{}:{}", quoted(own.name.as_str().trim()), Json(&own.value).compact())
+                };
+                format!("{{{}}}", object.properties.iter().map(entry).join(","))
+            }
         }
     }
 

@@ -8,6 +8,8 @@ pub const WIDTH: u64 = 1024;
 /// The least common multiple of the alignments in one unlimited file.
 pub const SLOT_ALIGN: u64 = 1024;
 pub const OPERANDS: usize = 4096;
+/// Lines of `code`, in all blocks.
+pub const INSTRUCTIONS: usize = 1_000_000;
 /// The magnitude of a constant in a relation.
 pub const CONSTANT: u64 = 1 << 31;
 /// Warnings of one kind; further ones would bury the result.

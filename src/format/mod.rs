@@ -8,7 +8,7 @@ mod files;
 mod form;
 mod instance;
 mod json;
-mod limits;
+pub mod limits;
 mod names;
 mod problem;
 mod program;
@@ -17,6 +17,7 @@ mod relation;
 mod solution_in;
 mod solution_out;
 mod target;
+mod target_source;
 mod text;
 mod warnings;
 
@@ -29,13 +30,14 @@ use diagnostic::{Parsed, Source};
 use json::Json;
 pub use registers::RegisterNames;
 pub use solution_out::Document;
+pub use target_source::read_target;
 use text::Text;
 
 use crate::instance::Instance;
 use crate::target::RegisterSet;
 
 /// The version of the instance, target and solution formats.
-const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 1;
 
 /// Comes before any other check, so that a newer file is not refused for its new keys.
 fn check_version(root: Json) -> Parsed<()> {

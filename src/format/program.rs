@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::diagnostic::{Complaint, Parsed, suggest};
 use super::json::{Fields, Json};
+use super::limits;
 use super::names::{Names, check_name};
 use super::target::{INSTRUCTION_SYNTAX, NamedTarget};
 use super::text::Text;
@@ -18,6 +19,12 @@ pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a
     let mut names = Names::new("block");
     let mut source = SourceProgram::new();
     let mut descriptions = Vec::new();
+    let lengths = list.list()?.into_iter().filter_map(|block| Some(block.peek("code")?.0.as_array()?.elements.len()));
+    if lengths.sum::<usize>() > limits::INSTRUCTIONS {
+        return Err(
+            list.complain("the program has too many instructions", format!("the limit is {}", limits::INSTRUCTIONS))
+        );
+    }
     for json in list.list()? {
         let fields = json.fields(&["name", "freq", "params", "code", "next"])?;
         let name = fields.optional("name", Json::text)?;

@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
-use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
 use super::bundles::{Bundle, coalesce};
@@ -62,10 +61,7 @@ impl<'a> Homes<'a> {
     /// A parameter that is only passed on has no operand to keep it out of a zone with no way back.
     fn find_suitable_zones(&mut self) {
         let program = self.task.program;
-        let mut webs = UnionFind::new(program.values.len());
-        for (param, arg) in program.edges.keys().flat_map(|edge| program.bindings(edge)) {
-            webs.union(param.index(), arg.index());
-        }
+        let webs = program.parameter_webs();
         let by_web = program.values.keys().map(|value| (webs.find(value.index()), value)).sorted().collect_vec();
         for web in by_web.chunk_by(|a, b| a.0 == b.0).filter(|web| web.len() > 1) {
             let suits =

@@ -1,12 +1,13 @@
 //! Block order and the dominator tree.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+use itertools::Itertools;
 use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
 
 use super::Block;
-use super::source::SourceProgram;
+use crate::cost::Frequency;
 
 #[derive(Clone, Debug)]
 pub struct Dominance {
@@ -21,23 +22,21 @@ pub struct Dominance {
 
 impl Dominance {
     /// Fails with a block that cannot be reached from the entry.
-    pub fn of(source: &SourceProgram) -> Result<Self, Block> {
+    pub fn of(successors: &PrimaryMap<Block, Vec<(Block, Frequency)>>) -> Result<Self, Block> {
         let node = |block: Block| NodeIndex::<u32>::new(block.index());
         let mut graph = DiGraph::<(), ()>::new();
-        for _ in source.keys() {
+        for _ in successors.keys() {
             graph.add_node(());
         }
-        for (block, data) in source {
-            let mut edges: Vec<_> = data.next.iter().collect();
-            edges.sort_by_key(|edge| edge.freq);
-            graph.extend_with_edges(edges.iter().map(|edge| (node(block), node(edge.to))));
+        for (block, edges) in successors {
+            graph.extend_with_edges(edges.iter().sorted_by_key(|edge| edge.1).map(|edge| (node(block), node(edge.0))));
         }
 
         let entry = Block::new(0);
         let dominators = simple_fast(&graph, node(entry));
         let mut parent = SecondaryMap::new();
         let mut children = SecondaryMap::<Block, Vec<Block>>::new();
-        for block in source.keys().skip(1) {
+        for block in successors.keys().skip(1) {
             let dominator = Block::new(dominators.immediate_dominator(node(block)).ok_or(block)?.index());
             parent[block] = Some(dominator);
             children[dominator].push(block);

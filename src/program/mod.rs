@@ -4,7 +4,8 @@ mod dominance;
 pub mod source;
 mod ssa;
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use petgraph::unionfind::UnionFind;
 
 use crate::cost::Frequency;
 use crate::target::{OpId, TypeId};
@@ -88,6 +89,32 @@ pub enum Origin {
 impl Program {
     pub fn entry(&self) -> Block {
         Block::from_u32(0)
+    }
+
+    /// Adds an instruction without defs after so many of its block's. A block's instructions keep rising numbers.
+    pub fn insert(&mut self, position: usize, data: InstData) {
+        let own = &self.blocks[data.block].insts;
+        let new = own.get(position).copied().unwrap_or(self.insts.next_key());
+        let shift = |inst: &mut Inst| *inst = Inst::from_u32(inst.as_u32() + u32::from(*inst >= new));
+        self.blocks.values_mut().flat_map(|block| &mut block.insts).for_each(shift);
+        for value in self.values.values_mut() {
+            if let Origin::Def(inst) = &mut value.origin {
+                shift(inst);
+            }
+        }
+        self.blocks[data.block].insts.insert(position, new);
+        let mut insts: Vec<_> = self.insts.values().cloned().collect();
+        insts.insert(new.as_u32() as usize, data);
+        self.insts = insts.into_iter().collect();
+    }
+
+    /// Joins the index of each parameter with its arguments'.
+    pub fn parameter_webs(&self) -> UnionFind<usize> {
+        let mut webs = UnionFind::new(self.values.len());
+        for (param, arg) in self.edges.keys().flat_map(|edge| self.bindings(edge)) {
+            webs.union(param.index(), arg.index());
+        }
+        webs
     }
 
     /// Which operand of its instruction a def is, or which parameter of its block.

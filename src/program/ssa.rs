@@ -24,7 +24,8 @@ pub enum SsaError<'a> {
 }
 
 pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {
-    let dominance = Dominance::of(source).map_err(SsaError::Unreachable)?;
+    let successors = source.values().map(|block| block.next.iter().map(|edge| (edge.to, edge.freq)).collect());
+    let dominance = Dominance::of(&successors.collect()).map_err(SsaError::Unreachable)?;
     let occurrences = occurrences(source);
     let implicit = implicit_params(source, &dominance, &occurrences);
     let blocks = source.values().map(|block| BlockData {

@@ -2,12 +2,14 @@
 
 mod chart;
 mod listing;
+mod verdict;
 
 use crate::check::{Fault, check};
 use crate::cost::Breakdown;
 use crate::format::Document;
 use crate::instance::Instance;
 use crate::solution::{Solution, Status};
+pub use verdict::Verdict;
 
 impl Solution {
     /// The solution as a JSON object, in the format that [`Solution::from_json`] reads.

@@ -23,6 +23,13 @@ pub use dialects::{Document, ModelFormat};
 pub use formula::{Assignment, Formula, Sum, Var};
 pub use sat::SatSolver;
 
+/// The solvers of the default engines.
+pub fn versions() -> Vec<String> {
+    // SAFETY: HiGHS returns a static string that ends in a zero.
+    let highs = unsafe { std::ffi::CStr::from_ptr(highs_sys::Highs_version()) }.to_string_lossy();
+    vec![format!("highs-{highs}"), rustsat::solvers::Solve::signature(&rustsat_cadical::CaDiCaL::default()).into()]
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Optimiser {
     /// HiGHS. Numbers too large for floating point go to the SAT solver.

@@ -105,6 +105,10 @@ impl Shape {
         Self { file, width, align, starts: starts.filter(|range| !range.is_empty()).collect() }
     }
 
+    pub fn starts(&self) -> &[Range<u32>] {
+        &self.starts
+    }
+
     pub fn at(&self, start: u32) -> Location {
         Location { file: self.file, start, width: self.width }
     }

@@ -5,8 +5,9 @@ use std::io::{Read, Result, Seek, SeekFrom, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use optimal_alloc::Budget;
 use serde::{Deserialize, Serialize};
+
+use crate::Budget;
 
 /// How long after its limit an engine may take to answer.
 pub const GRACE: Duration = Duration::from_secs(3);

@@ -1,18 +1,15 @@
 //! The engines of a comparison, and the commands that run them.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::process::Command;
 
 use clap::ValueEnum;
 use itertools::Itertools;
-use optimal_alloc::Engine;
 
 use super::subject::Subject;
 use super::{Arguments, Refusal, plain};
-
-const ALLOCATORS: [&str; 5] = ["greedy", "linear-scan", "colouring", "priority", "regalloc2"];
-const BANK_SELECTORS: [&str; 4] = ["fast", "greedy", "bottom-up", "dp"];
+use crate::cli::Host;
+use crate::{BankEngine, Engine};
 
 #[derive(Hash)]
 pub struct Contender {
@@ -30,8 +27,8 @@ enum Program {
 
 /// The reference comes first.
 pub fn list(arguments: &Arguments) -> Result<Vec<Contender>, Refusal> {
-    let (reference, defaults) =
-        if arguments.banks { ("optimal", &BANK_SELECTORS[..]) } else { ("auto", &ALLOCATORS[..]) };
+    let (selectors, allocators) = (BankEngine::HEURISTICS.map(BankEngine::name), Engine::HEURISTICS.map(Engine::name));
+    let (reference, defaults) = if arguments.banks { ("optimal", &selectors[..]) } else { ("auto", &allocators[..]) };
     let chosen = match &arguments.engines {
         Some(names) => names.iter().map(|name| name.trim().to_lowercase()).collect_vec(),
         None => defaults.iter().map(|&name| name.into()).collect(),
@@ -57,12 +54,13 @@ fn solve_arguments(name: &str) -> Result<Vec<String>, Refusal> {
 }
 
 fn banks_arguments(name: &str) -> Result<Vec<String>, Refusal> {
+    let heuristics = BankEngine::HEURISTICS.map(BankEngine::name);
     let words = match name.split_once(':') {
-        None if name == "optimal" || BANK_SELECTORS.contains(&name) => vec!["banks", "--engine", name],
+        None if name == "optimal" || heuristics.contains(&name) => vec!["banks", "--engine", name],
         Some(("greedy", window)) if window.parse::<NonZeroUsize>().is_ok() => {
             vec!["banks", "--engine", "greedy", "--window", window]
         }
-        _ => return Err(unknown(name, &format!("{}, or a window as in greedy:3", BANK_SELECTORS.join(", ")))),
+        _ => return Err(unknown(name, &format!("{}, or a window as in greedy:3", heuristics.join(", ")))),
     };
     Ok(words.into_iter().map(String::from).collect())
 }
@@ -88,11 +86,12 @@ impl Contender {
         matches!(self.program, Program::External(_))
     }
 
-    pub fn command(&self, executable: &Path, subject: &Subject, arguments: &Arguments) -> Command {
+    pub fn command(&self, host: &Host, subject: &Subject, arguments: &Arguments) -> Command {
         let limit = arguments.time_limit.as_secs_f64().to_string();
         match &self.program {
             Program::Own(words) => {
-                let mut command = Command::new(executable);
+                let mut command = Command::new(&host.program);
+                command.args(&host.arguments);
                 command.args(words).args(["-", "--json", "--time-limit", &limit]);
                 command.args(arguments.reserve.as_ref().map(|list| format!("--reserve={list}")));
                 command

@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use optimal_alloc::Cost;
 
 use super::contender::Contender;
 use super::plain;
 use super::verdict::{Outcome, Row};
+use crate::Cost;
 
 /// The position of the reference among the engines.
 pub const REFERENCE: usize = 0;

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::output::{check_writable, store};
-use super::{Exit, Refusal, complain, print, seconds};
+use super::{Exit, Host, Refusal, complain, inputs, plain, print, seconds};
 use figures::Comparison;
 use trials::Trials;
 
@@ -48,10 +48,10 @@ pub struct Arguments {
     reserve: Option<String>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
+pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
     let contenders = contender::list(arguments)?;
-    let paths = subject::find(&arguments.paths, &arguments.out)?;
-    let trials = Trials::new(arguments, &contenders)?;
+    let paths = inputs::find(&arguments.paths, &arguments.out.join(journal::FOLDER))?;
+    let trials = Trials::new(arguments, &contenders, host)?;
     let file = |name: &str| arguments.out.join(name);
     ["results.csv", "report.html"].into_iter().try_for_each(|name| check_writable(&file(name), &paths[0]))?;
 
@@ -77,9 +77,4 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
         () if comparison.unreadable().count() == paths.len() => Exit::BadInput,
         () => Exit::Success,
     })
-}
-
-/// Names and messages are the user's text, which must neither steer a terminal nor break XML.
-fn plain(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }

@@ -1,10 +1,10 @@
 //! The tables: figures for each engine, and a row for each run.
 
 use itertools::Itertools;
-use optimal_alloc::{Breakdown, Cost};
 
 use super::figures::{Case, Comparison, Excess, median, percent};
 use super::verdict::{Outcome, Row};
+use crate::{Breakdown, Cost};
 
 /// The first row holds the headings.
 pub type Table = Vec<Vec<String>>;

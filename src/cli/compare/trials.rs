@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
-use optimal_alloc::{Budget, Solution};
 
 use super::contender::Contender;
 use super::figures::Case;
@@ -13,11 +11,13 @@ use super::journal::Journal;
 use super::subject::Subject;
 use super::verdict::{self, Row};
 use super::{Arguments, Refusal, child, plain};
+use crate::cli::{Host, progress};
+use crate::{Budget, Solution};
 
 pub struct Trials<'a> {
     pub arguments: &'a Arguments,
     contenders: &'a [Contender],
-    executable: PathBuf,
+    host: &'a Host,
     journal: Journal,
     stop: Budget,
 }
@@ -29,25 +29,15 @@ enum Trial {
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(arguments: &'a Arguments, contenders: &'a [Contender]) -> Result<Self, Refusal> {
-        let executable = std::env::current_exe()
-            .map_err(|error| Refusal::new(format!("cannot find this executable: {error}"), "run it by its path"))?;
-        let journal = Journal::open(arguments, contenders, &executable)?;
-        Ok(Self { arguments, contenders, executable, journal, stop: Budget::default() })
+    pub fn new(arguments: &'a Arguments, contenders: &'a [Contender], host: &'a Host) -> Result<Self, Refusal> {
+        let journal = Journal::open(arguments, contenders, &host.code)?;
+        Ok(Self { arguments, contenders, host, journal, stop: progress::interruption() })
     }
 
     /// Returns `None` after Ctrl-C.
     pub fn run(&self, paths: &[PathBuf]) -> Result<Option<Vec<Case>>, Refusal> {
-        let stop = self.stop.clone();
-        // Without a handler, Ctrl-C simply ends the process.
-        let _ = ctrlc::set_handler(move || stop.cancel());
-
         let count = paths.len() * self.contenders.len();
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
-        let progress = ProgressBar::new(count as u64).with_style(style.expect("the template is valid"));
-        let progress = progress.with_finish(ProgressFinish::AndClear);
-        progress.enable_steady_tick(std::time::Duration::from_millis(500));
-
+        let progress = progress::bar(count);
         let queue = Mutex::new(paths.iter().cartesian_product(self.contenders).enumerate());
         let next = || queue.lock().expect("taking a task cannot panic").next().filter(|_| !self.stop.is_spent());
         let work = || {
@@ -80,7 +70,7 @@ impl<'a> Trials<'a> {
         let transcript = match self.journal.recall(&subject, contender) {
             Some(transcript) => transcript,
             None => {
-                let command = contender.command(&self.executable, &subject, self.arguments);
+                let command = contender.command(self.host, &subject, self.arguments);
                 let run = child::run(command, &subject.text, self.arguments.time_limit, &self.stop).map_err(|error| {
                     let message = format!("cannot run `{}`: {error}", contender.name);
                     Refusal::new(message, "check the temporary folder and the free memory; the same command resumes")

@@ -1,13 +1,14 @@
 //! Decides what a run achieved, believing only the checker.
 
 use itertools::Itertools;
-use optimal_alloc::{Breakdown, Cost, Solution, Status, check};
 use serde_json::value::to_raw_value;
 
 use super::child::{Ending, GRACE, OUTPUT_BYTES, Transcript};
 use super::contender::Contender;
 use super::plain;
-use super::subject::{Subject, Verbatim, located, problem_of};
+use super::subject::{Subject, Verbatim, problem_of};
+use crate::cli::inputs::located;
+use crate::{Breakdown, Cost, Solution, Status, check};
 
 const DETAIL_CHARACTERS: usize = 400;
 

@@ -1,0 +1,154 @@
+//! Labels many instances at once. One thread reads them in order, so the first of several duplicates is the one kept.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::mpsc::{Sender, channel, sync_channel};
+
+use rustc_hash::FxHashSet;
+
+use super::writer::Pending;
+use super::{Manifest, Part, Writer};
+use crate::format::Diagnostic;
+use crate::instance::Instance;
+use crate::label::{Labeller, Record};
+use crate::watch::solver_thread;
+
+/// Other machines that label.
+pub trait Cluster: Sync {
+    /// How many records to ask for at once.
+    fn width(&self) -> usize;
+    /// The record's line, or why the instance has none. The outer error ends the run.
+    fn label(
+        &self,
+        labeller: Labeller,
+        instance: &Instance,
+        project: Option<&str>,
+    ) -> Result<Result<String, String>, String>;
+}
+
+/// From a scheduler's address.
+pub type Connect = fn(&str) -> Result<Box<dyn Cluster>, String>;
+
+pub struct Run<'a> {
+    pub labeller: Labeller<'a>,
+    pub project: Option<&'a str>,
+    pub part: Part,
+    pub jobs: usize,
+    pub cluster: Option<&'a dyn Cluster>,
+    /// Told of each input that is dealt with, and why it has no record if that is a fault.
+    pub on_input: &'a (dyn Fn(&Path, Option<&str>) + Sync),
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub labelled: usize,
+    pub earlier: usize,
+    pub duplicates: usize,
+    pub of_other_parts: usize,
+    pub left_out: usize,
+}
+
+type Job<'p> = (&'p Path, u128, Instance);
+
+enum Report {
+    Kept,
+    LeftOut(u128),
+    Failed(Diagnostic),
+}
+
+impl Run<'_> {
+    /// If the labeller is stopped, the manifest says that the set is unfinished.
+    pub fn label<'p>(
+        &self,
+        inputs: impl Iterator<Item = (&'p Path, Result<Instance, String>)>,
+        mut writer: Writer,
+    ) -> Result<(Manifest, Tally), Diagnostic> {
+        let (stop, pending, mut tally) = (self.labeller.stop, writer.pending.clone(), Tally::default());
+        let ((submit, jobs), (report, reports)) = (sync_channel::<Job>(0), channel());
+        let jobs = Mutex::new(jobs);
+        let next = || jobs.lock().expect("taking a job cannot panic").recv().ok();
+        let note = |writer: &mut Writer, tally: &mut Tally, report: Report| {
+            match report {
+                Report::Kept => tally.labelled += 1,
+                Report::LeftOut(hash) => {
+                    writer.forget(hash);
+                    tally.left_out += 1;
+                }
+                Report::Failed(error) => return Err(error),
+            }
+            writer.advance()
+        };
+        let ending = std::thread::scope(|scope| {
+            let feed = || {
+                let (submit, report) = (submit, report);
+                for _ in 0..self.jobs {
+                    let (report, pending) = (report.clone(), &pending);
+                    let work = move || std::iter::from_fn(next).for_each(|job| self.work(job, pending, &report));
+                    let refused =
+                        |error| Diagnostic::general(format!("cannot start a job: {error}"), "give fewer `--jobs`");
+                    solver_thread().spawn_scoped(scope, work).map_err(refused)?;
+                }
+                let mut seen = FxHashSet::default();
+                for (path, read) in inputs.take_while(|_| !stop.is_spent()) {
+                    let pass_over = |count: &mut usize, fault: Option<&str>| {
+                        *count += 1;
+                        (self.on_input)(path, fault);
+                    };
+                    match read.map(|instance| (instance.identity(), instance)) {
+                        Err(reason) => pass_over(&mut tally.left_out, Some(&reason)),
+                        Ok((hash, _)) if !self.part.has(hash) => pass_over(&mut tally.of_other_parts, None),
+                        Ok((hash, _)) if !seen.insert(hash) => pass_over(&mut tally.duplicates, None),
+                        Ok((hash, _)) if !writer.expect(hash)? => pass_over(&mut tally.earlier, None),
+                        Ok((hash, instance)) => {
+                            submit.send((path, hash, instance)).expect("the receiver outlives this")
+                        }
+                    }
+                    reports.try_iter().try_for_each(|report| note(&mut writer, &mut tally, report))?;
+                }
+                drop((submit, report));
+                reports.iter().try_for_each(|report| note(&mut writer, &mut tally, report))
+            };
+            feed().inspect_err(|_| stop.cancel())
+        });
+        let manifest = if stop.is_spent() { writer.suspend() } else { writer.finish() };
+        ending.and(manifest).map(|manifest| (manifest, tally))
+    }
+
+    fn work(&self, (path, hash, instance): Job, pending: &Pending, reports: &Sender<Report>) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.line(&instance)));
+        if self.labeller.stop.is_spent() {
+            return;
+        }
+        let outcome = outcome.unwrap_or_else(|_| Ok(Err("an engine failed; please report this".into())));
+        (self.on_input)(path, outcome.as_ref().ok().and_then(|line| line.as_ref().err()).map(String::as_str));
+        let report = match outcome {
+            Ok(Ok(line)) => pending.keep(hash, &line).map_or_else(Report::Failed, |()| Report::Kept),
+            Ok(Err(_)) => Report::LeftOut(hash),
+            Err(reason) => {
+                Report::Failed(Diagnostic::general(format!("the cluster failed: {reason}"), "the same command resumes"))
+            }
+        };
+        reports.send(report).expect("the receiver outlives this");
+    }
+
+    /// What comes from another machine is checked again here.
+    fn line(&self, instance: &Instance) -> Result<Result<String, String>, String> {
+        let Some(cluster) = self.cluster else {
+            return Ok(self
+                .labeller
+                .record(instance, self.project)
+                .map(|record| record.line())
+                .map_err(|error| error.message().into()));
+        };
+        let answer = cluster.label(self.labeller, instance, self.project)?;
+        if let Ok(line) = &answer {
+            let record = Record::parse(line)?;
+            record.verify(self.labeller.settings).map_err(|fault| format!("a worker's record is invalid: {fault}"))?;
+            if record.hash != instance.content_hash() {
+                return Err("a worker labelled another instance".into());
+            }
+        }
+        Ok(answer)
+    }
+}

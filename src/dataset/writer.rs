@@ -1,0 +1,261 @@
+//! Adds records to a set, so that a run can die at any moment.
+//!
+//! Each finished record gets a file of its own at once. Shards are made of those in the order of the inputs, so they
+//! depend neither on which search ended first nor on where a run was cut off.
+
+use std::collections::VecDeque;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use super::manifest::{Index, StoredFile};
+use super::{CARD, DATA, INDEX, MANIFEST, Manifest, PENDING, Recipe, card, names_in, shard, unreadable, unwritable};
+use crate::atomic::{self, Survives};
+use crate::format::Diagnostic;
+use crate::label::Record;
+
+/// A shard ends at whichever comes first. It is made in memory.
+const SHARD_RECORDS: usize = 500;
+const SHARD_BYTES: u64 = 32 << 20;
+const LOCKS: &str = ".locks";
+
+/// One of several runs that share the instances by their hashes, so that duplicates meet in one run.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub number: u32,
+    pub count: u32,
+}
+
+/// Where any thread can leave a finished record.
+#[derive(Clone)]
+pub struct Pending(PathBuf);
+
+pub struct Writer {
+    folder: PathBuf,
+    recipe: Recipe,
+    part: Part,
+    pub pending: Pending,
+    stored: FxHashSet<u128>,
+    /// The records of the coming shards. The first `ready` are finished, and have `ready_bytes`.
+    queue: VecDeque<u128>,
+    ready: usize,
+    ready_bytes: u64,
+    _lock: File,
+}
+
+impl Part {
+    pub fn has(self, hash: u128) -> bool {
+        hash % u128::from(self.count) == u128::from(self.number)
+    }
+
+    fn name(self) -> String {
+        format!("part-{}-of-{}", self.number, self.count)
+    }
+}
+
+impl Pending {
+    fn path(&self, hash: u128) -> PathBuf {
+        self.0.join(format!("{hash:032x}.record"))
+    }
+
+    pub fn keep(&self, hash: u128, line: &str) -> Result<(), Diagnostic> {
+        let path = self.path(hash);
+        atomic::replace(&path, &self.0, line.as_bytes(), Survives::Kill).map_err(|error| unwritable(&path, error))
+    }
+
+    /// One that a power cut has damaged counts as none.
+    fn recall(&self, hash: u128) -> Option<(String, Record)> {
+        let line = std::fs::read_to_string(self.path(hash)).ok()?;
+        Record::parse(&line).ok().map(|record| (line, record))
+    }
+}
+
+impl Writer {
+    pub fn open(folder: &Path, recipe: &Recipe, part: Part) -> Result<Self, Diagnostic> {
+        let refuse =
+            |reason: &str, hint: &str| Err(Diagnostic::general(format!("`{}` {reason}", folder.display()), hint));
+        if !names_in(folder)?.is_empty() && !folder.join(LOCKS).exists() && !folder.join(MANIFEST).exists() {
+            return refuse("holds other files", "`--out` must name a new or empty folder, or a data set");
+        }
+        let _turn = wait_for_turn(folder)?;
+        let earlier = folder.join(MANIFEST).exists().then(|| Manifest::read(folder)).transpose()?;
+        if let Some(earlier) = earlier.filter(|earlier| earlier.recipe != *recipe) {
+            let hint = format!("name another folder, or give the same options: {}", serde_json::json!(earlier.recipe));
+            return refuse("was labelled with other options", &hint);
+        }
+        // Runs that divide the instances differently could both take one.
+        let siblings = format!("-of-{}", part.count);
+        let strangers = names_in(&folder.join(LOCKS))?.into_iter().filter(|name| !name.ends_with(&siblings));
+        let locks: Vec<_> = strangers.chain([part.name()]).map(|name| try_lock(folder, &name)).try_collect()?;
+        let Some(lock) = locks.into_iter().collect::<Option<Vec<_>>>().and_then(|mut locks| locks.pop()) else {
+            return refuse(
+                "is being written by another run",
+                "wait for it, or give each run its own `--shard I/N` with one N",
+            );
+        };
+
+        let pending = Pending(folder.join(PENDING).join(part.name()));
+        for own in [&pending.0, &folder.join(DATA), &folder.join(INDEX)] {
+            std::fs::create_dir_all(own).map_err(|error| unwritable(own, error))?;
+        }
+        let (folder, recipe, stored, queue) = (folder.into(), recipe.clone(), FxHashSet::default(), VecDeque::new());
+        let mut writer = Self { folder, recipe, part, pending, stored, queue, ready: 0, ready_bytes: 0, _lock: lock };
+        writer.recover()?;
+        writer.describe()?;
+        Ok(writer)
+    }
+
+    /// Notes what the shards hold, forgets those that are gone, and frees the room that a killed run's drafts take.
+    fn recover(&mut self) -> Result<(), Diagnostic> {
+        for name in names_in(&self.folder.join(INDEX))? {
+            let index = Index::read(&self.folder, &name)?;
+            let is_whole =
+                |file: &StoredFile| self.folder.join(&file.path).metadata().is_ok_and(|own| own.len() == file.bytes);
+            if index.files.iter().all(is_whole) {
+                self.stored.extend(
+                    index
+                        .hashes
+                        .iter()
+                        .filter_map(|hash| u128::from_str_radix(hash, 16).ok())
+                        .filter(|&hash| self.part.has(hash)),
+                );
+            } else {
+                remove(&self.folder.join(INDEX).join(name))?;
+            }
+        }
+        for entry in self.pending.0.read_dir().map_err(|error| unreadable(&self.pending.0, error))?.flatten() {
+            if self.unsealed(&entry.file_name().to_string_lossy()).is_none() {
+                remove(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The hash in a pending file's name, unless a shard has that record.
+    fn unsealed(&self, name: &str) -> Option<u128> {
+        u128::from_str_radix(name.strip_suffix(".record")?, 16).ok().filter(|hash| !self.stored.contains(hash))
+    }
+
+    /// Gives a record its place, unless a shard has it. Returns whether it is still to be labelled.
+    pub fn expect(&mut self, hash: u128) -> Result<bool, Diagnostic> {
+        if self.stored.contains(&hash) {
+            return Ok(false);
+        }
+        self.queue.push_back(hash);
+        let is_finished = self.pending.recall(hash).is_some();
+        if !is_finished && self.pending.path(hash).exists() {
+            remove(&self.pending.path(hash))?;
+        }
+        Ok(!is_finished)
+    }
+
+    /// Makes every full shard whose records are all finished.
+    pub fn advance(&mut self) -> Result<(), Diagnostic> {
+        while let Some(file) = self.queue.get(self.ready).and_then(|&hash| self.pending.path(hash).metadata().ok()) {
+            (self.ready, self.ready_bytes) = (self.ready + 1, self.ready_bytes + file.len());
+            if self.ready == SHARD_RECORDS || self.ready_bytes >= SHARD_BYTES {
+                self.seal()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives up the place of a record that will not come.
+    pub fn forget(&mut self, hash: u128) {
+        self.queue.retain(|&other| other != hash);
+    }
+
+    /// Puts all finished records into shards, also those of an earlier run's other inputs.
+    pub fn finish(mut self) -> Result<Manifest, Diagnostic> {
+        self.advance()?;
+        let names = names_in(&self.pending.0)?;
+        let others = names.iter().filter_map(|name| self.unsealed(name)).filter(|hash| !self.queue.contains(hash));
+        let others = others.filter(|&hash| self.pending.recall(hash).is_some()).collect_vec();
+        self.queue.extend(others);
+        self.advance()?;
+        if self.ready > 0 {
+            self.seal()?;
+        }
+        let _turn = wait_for_turn(&self.folder)?;
+        std::fs::remove_dir_all(&self.pending.0).map_err(|error| unwritable(&self.pending.0, error))?;
+        // It stays if another part is unfinished.
+        let _ = std::fs::remove_dir(self.folder.join(PENDING));
+        self.describe()
+    }
+
+    /// Brings the manifest up to date, for a run that ends early.
+    pub fn suspend(self) -> Result<Manifest, Diagnostic> {
+        let _turn = wait_for_turn(&self.folder)?;
+        self.describe()
+    }
+
+    fn seal(&mut self) -> Result<(), Diagnostic> {
+        let hashes = self.queue.drain(..self.ready).collect_vec();
+        (self.ready, self.ready_bytes) = (0, 0);
+        let (mut index, mut lines) = (Index::empty(), Vec::new());
+        for &hash in &hashes {
+            let (line, record) =
+                self.pending.recall(hash).ok_or_else(|| unreadable(&self.pending.path(hash), "it is no record"))?;
+            index.add(record);
+            lines.push(line);
+        }
+        let index_path = |stem: &str| format!("{INDEX}/{stem}.json");
+        let mut stems = (0..).map(|number| format!("{}-{number:05}", self.part.name()));
+        let stem = stems.find(|stem| !self.folder.join(index_path(stem)).exists()).unwrap_or_default();
+        for (extension, bytes) in
+            shard::encode(self.recipe.shard_format, &lines).map_err(|error| unwritable(&self.folder, error))?
+        {
+            let path = format!("{DATA}/{stem}.{extension}");
+            store(&self.folder.join(&path), &self.pending.0, &bytes)?;
+            index.files.push(StoredFile::new(path, &bytes));
+        }
+        store(&self.folder.join(index_path(&stem)), &self.pending.0, &pretty(&index))?;
+        hashes.iter().try_for_each(|&hash| remove(&self.pending.path(hash)))
+    }
+
+    fn describe(&self) -> Result<Manifest, Diagnostic> {
+        let manifest = Manifest::survey(&self.folder, &self.recipe)?;
+        let drafts = self.folder.join(LOCKS);
+        store(&self.folder.join(MANIFEST), &drafts, &pretty(&manifest))?;
+        store(&self.folder.join(CARD), &drafts, card::write(&manifest).as_bytes())?;
+        Ok(manifest)
+    }
+}
+
+fn pretty(value: &impl Serialize) -> Vec<u8> {
+    (serde_json::to_string_pretty(value).expect("it has only string keys") + "\n").into()
+}
+
+fn store(path: &Path, drafts: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
+    atomic::replace(path, drafts, bytes, Survives::PowerCut).map_err(|error| unwritable(path, error))
+}
+
+fn remove(path: &Path) -> Result<(), Diagnostic> {
+    std::fs::remove_file(path).map_err(|error| unwritable(path, error))
+}
+
+fn lock_file(folder: &Path, name: &str) -> Result<File, Diagnostic> {
+    let locks = folder.join(LOCKS);
+    std::fs::create_dir_all(&locks)
+        .and_then(|()| File::create(locks.join(name)))
+        .map_err(|error| unwritable(folder, error))
+}
+
+/// The system releases a lock when its process dies.
+fn try_lock(folder: &Path, name: &str) -> Result<Option<File>, Diagnostic> {
+    let file = lock_file(folder, name)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(unwritable(folder, error)),
+    }
+}
+
+/// Only one run at a time may start or end.
+fn wait_for_turn(folder: &Path) -> Result<File, Diagnostic> {
+    let file = lock_file(folder, ".turn")?;
+    file.lock().map(|()| file).map_err(|error| unwritable(folder, error))
+}

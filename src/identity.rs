@@ -1,0 +1,165 @@
+//! A hash of what an instance means. Everything is numbered as the program comes to it, so no name has a say.
+//!
+//! Data sets store these hashes, so no release may change one.
+
+use std::hash::Hash;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use serde_json::{Value as Tree, json};
+use sha2::{Digest, Sha256};
+
+use crate::instance::Instance;
+use crate::program::{Origin, Program, Value};
+use crate::target::{Comparison, FileId, Form, Location, OpId, Place, Rule, Side, Target, TypeId};
+
+impl Instance {
+    /// 32 hexadecimal digits that stay the same under any renaming, and in every release.
+    ///
+    /// Comments, layout, the order of keys and of parameters, and unused ops and types make no difference either.
+    pub fn content_hash(&self) -> String {
+        format!("{:032x}", self.identity())
+    }
+
+    pub(crate) fn identity(&self) -> u128 {
+        let mut describer = Describer { target: &self.target, files: Numbers::new(), types: Numbers::new() };
+        let digest = Sha256::digest(describer.instance(&self.program).to_string());
+        u128::from_be_bytes(*digest.first_chunk().expect("a digest is longer"))
+    }
+}
+
+struct Numbers<T> {
+    order: Vec<T>,
+    known: FxHashMap<T, usize>,
+}
+
+impl<T: Clone + Eq + Hash> Numbers<T> {
+    fn new() -> Self {
+        Self { order: Vec::new(), known: FxHashMap::default() }
+    }
+
+    fn of(&mut self, item: T) -> usize {
+        *self.known.entry(item).or_insert_with_key(|item| {
+            self.order.push(item.clone());
+            self.order.len() - 1
+        })
+    }
+}
+
+struct Describer<'a> {
+    target: &'a Target,
+    files: Numbers<FileId>,
+    types: Numbers<TypeId>,
+}
+
+impl Describer<'_> {
+    fn instance(&mut self, program: &Program) -> Tree {
+        let target = self.target;
+        let insts = || program.blocks.values().flat_map(|block| &block.insts).map(|&inst| &program.insts[inst]);
+        let used_ops = insts().map(|inst| inst.op).unique().collect_vec();
+        let values = number_values(program);
+        let types =
+            values.order.iter().map(|&value| program.values[value].ty.map(|ty| self.types.of(ty))).collect_vec();
+
+        // Clobbers are sorted by their files' names, so the places have to number the files first.
+        let forms =
+            used_ops.iter().flat_map(|&op| &target.ops[op].forms).chain(target.moves.values().map(|mv| &mv.form));
+        let type_places = self.types.order.iter().map(|&ty| &target.types[ty].place).collect_vec();
+        let places = forms.flat_map(|form| &form.operands).map(|operand| &operand.place).chain(type_places.clone());
+        places.flat_map(Place::shapes).for_each(|shape| _ = self.files.of(shape.file));
+
+        let mut ops = Numbers::new();
+        let op_numbers: FxHashMap<_, _> = used_ops.iter().map(|&op| (op, ops.of(self.op(op).to_string()))).collect();
+        let number = |value: Option<Value>| value.map(|value| values.known[&value]);
+        let blocks = program.blocks.values().map(|block| {
+            let code = block
+                .insts
+                .iter()
+                .map(|&inst| &program.insts[inst])
+                .map(|inst| json!([op_numbers[&inst.op], inst.uses.iter().copied().map(number).collect_vec()]));
+            let edges = block.outgoing.iter().map(|&edge| &program.edges[edge]).map(|edge| {
+                let params = program.blocks[edge.to].params.iter().zip(&edge.args);
+                let bindings = params.filter_map(|(param, &arg)| Some((*values.known.get(param)?, number(arg))));
+                json!([edge.to.as_u32(), edge.freq.0, edge.allows_moves, bindings.sorted().collect_vec()])
+            });
+            json!([block.freq.0, code.collect_vec(), edges.collect_vec()])
+        });
+        let moves = target.moves.values().map(|mv| {
+            let carried = mv.types.as_ref().map(|own| self.types.order.iter().map(|ty| own.contains(ty)).collect_vec());
+            json!([self.form(&mv.form), mv.is_swap, carried])
+        });
+        let files = self.files.order.iter().map(|&file| {
+            let data = &target.files[file];
+            let saves = data.save_costs.iter().enumerate().filter(|&(_, &cost)| cost > 0);
+            json!([data.count, data.memory, data.bits, saves.collect_vec()])
+        });
+        let type_places = type_places.into_iter().map(|place| self.place(place)).collect_vec();
+        json!([files.collect_vec(), type_places, ops.order, moves.collect_vec(), types, blocks.collect_vec()])
+    }
+
+    fn op(&self, op: OpId) -> Tree {
+        let op = &self.target.ops[op];
+        json!([op.pure, op.terminator, op.forms.iter().map(|form| self.form(form)).collect_vec()])
+    }
+
+    fn form(&self, form: &Form) -> Tree {
+        let Form { name: _, cost, operands, def_count, use_count, clobbers, clobbers_source, relations } = form;
+        let places = operands.iter().map(|operand| self.place(&operand.place)).collect_vec();
+        // A file that no place has matters only by its save costs.
+        let clobber = |run: &Location| {
+            let saves = run.registers().map(|register| self.target.save_cost(register)).collect_vec();
+            (self.files.known.get(&run.file), run.start, saves)
+        };
+        let rules = relations.iter().map(|relation| rule(&relation.rule)).collect_vec();
+        json!([
+            cost,
+            def_count,
+            use_count,
+            places,
+            clobbers.runs().iter().map(clobber).sorted().collect_vec(),
+            clobbers_source,
+            rules
+        ])
+    }
+
+    fn place(&self, place: &Place) -> Tree {
+        let shapes = place.shapes().iter().map(|shape| {
+            let starts = shape.starts().iter().map(|range| (range.start, range.end)).collect_vec();
+            json!([self.files.known[&shape.file], shape.width, shape.align, starts])
+        });
+        shapes.collect()
+    }
+}
+
+/// Defs in order, then parameters as they are read. One that nothing reads gets no number.
+fn number_values(program: &Program) -> Numbers<Value> {
+    let insts = || program.blocks.values().flat_map(|block| &block.insts).map(|&inst| &program.insts[inst]);
+    let mut values = Numbers::new();
+    insts()
+        .flat_map(|inst| inst.defs.iter().copied())
+        .chain(insts().flat_map(|inst| inst.used_values()))
+        .for_each(|value| _ = values.of(value));
+    let mut next = 0;
+    while let Some(&value) = values.order.get(next) {
+        if let Origin::Param(block, position) = program.values[value].origin {
+            let incoming = program.blocks[block].incoming.iter().map(|&edge| &program.edges[edge]);
+            incoming
+                .sorted_by_key(|edge| edge.from)
+                .filter_map(|edge| edge.args[position])
+                .for_each(|arg| _ = values.of(arg));
+        }
+        next += 1;
+    }
+    values
+}
+
+fn rule(rule: &Rule) -> Tree {
+    let side = |Side { operand, offset, modulus }: &Side| json!([operand, offset, modulus]);
+    match rule {
+        Rule::Compare(left, Comparison::Equal, right) => json!(["==", side(left), side(right)]),
+        Rule::Compare(left, Comparison::NotEqual, right) => json!(["!=", side(left), side(right)]),
+        Rule::Compare(left, Comparison::Less, right) => json!(["<", side(left), side(right)]),
+        Rule::Consecutive(operands) => json!(["consecutive", operands]),
+        Rule::Disjoint(operands) => json!(["disjoint", operands]),
+    }
+}

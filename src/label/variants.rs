@@ -1,0 +1,122 @@
+//! Instances in which one decision is taken already. The engines and the checker need to know nothing of that.
+
+use std::collections::BTreeMap;
+
+use cranelift_entity::PrimaryMap;
+use itertools::Itertools;
+
+use crate::instance::Instance;
+use crate::program::{Block, BlockData, Dominance, Edge, EdgeData, Inst, InstData, Program, Value};
+use crate::solution::Problem;
+use crate::target::{Form, Location, Move, Op, Operand, Place, RegisterSet, Target, Type, TypeId};
+
+/// Somewhere that code may be inserted.
+#[derive(Clone, Copy)]
+pub enum Site {
+    /// After so many of the block's instructions.
+    Block(Block, usize),
+    Edge(Edge),
+}
+
+/// Every run of the instruction writes that def to the bank.
+pub fn defined_in(instance: &Instance, inst: Inst, def: usize, bank: Location) -> Instance {
+    let forms = &instance.target.ops[instance.program.insts[inst].op].forms;
+    let any = |operand| forms.iter().flat_map(|form| form.place(operand).banks()).collect();
+    let banks = (0..=def).map(|operand| if operand == def { vec![bank] } else { any(operand) }).collect();
+    let (target, program) = instance.under(&Problem { banks: BTreeMap::from([(inst, banks)]), ..Problem::default() });
+    Instance { target: target.into_owned(), program: program.into_owned(), ..instance.clone() }
+}
+
+/// None of the values is ever in memory.
+pub fn in_registers(instance: &Instance, values: &[Value]) -> Instance {
+    retyped(instance, values, |place| part(&instance.target, place, false)).0
+}
+
+/// Copies of the values into memory cost nothing.
+pub fn with_free_spills(instance: &Instance, values: &[Value]) -> Instance {
+    let (mut variant, types) = retyped(instance, values, Place::clone);
+    for mv in variant.target.moves.clone().values().filter(|mv| !mv.is_swap) {
+        let mut free =
+            Move { types: Some(types.iter().copied().filter(|&ty| mv.carries(Some(ty))).collect()), ..mv.clone() };
+        free.form.cost = 0;
+        free.form.operands[Move::DST].place = part(&instance.target, mv.form.place(Move::DST), true);
+        if !free.form.place(Move::DST).is_empty() {
+            variant.target.moves.push(free);
+        }
+    }
+    variant
+}
+
+/// The value has a copy in memory at some moment there. A free instruction reads it, with a gap on either side.
+pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
+    let mut variant = instance.clone();
+    let operands =
+        vec![Operand { name: "value".into(), place: part(&instance.target, &everywhere(&instance.target), true) }];
+    let form = Form {
+        name: None,
+        cost: 0,
+        operands,
+        def_count: 0,
+        use_count: 1,
+        clobbers: RegisterSet::default(),
+        clobbers_source: false,
+        relations: Vec::new(),
+    };
+    let op = variant.target.ops.push(Op { name: "spilled".into(), forms: vec![form], pure: false, terminator: false });
+    let program = &mut variant.program;
+    let (block, position) = match site {
+        Site::Block(block, position) => (block, position),
+        Site::Edge(edge) => (split(program, edge), 0),
+    };
+    program.insert(
+        position,
+        InstData { op, defs: Vec::new(), uses: vec![Some(value)], block, line: 0, text: String::new() },
+    );
+    variant
+}
+
+/// The part of a place that is memory, or the part that is not.
+pub fn part(target: &Target, place: &Place, is_memory: bool) -> Place {
+    place.shapes().iter().filter(|shape| target.files[shape.file].memory == is_memory).cloned().collect()
+}
+
+/// Every location that anything can read or write.
+fn everywhere(target: &Target) -> Place {
+    let forms = target.ops.values().flat_map(|op| &op.forms).chain(target.moves.values().map(|mv| &mv.form));
+    forms.flat_map(|form| &form.operands).flat_map(|operand| operand.place.shapes()).cloned().collect()
+}
+
+/// Gives the values types of their own, which the same moves carry as the old ones.
+fn retyped(instance: &Instance, values: &[Value], change: impl Fn(&Place) -> Place) -> (Instance, Vec<TypeId>) {
+    let (mut variant, mut types) = (instance.clone(), BTreeMap::new());
+    let target = &mut variant.target;
+    for &value in values {
+        let old = instance.program.values[value].ty;
+        variant.program.values[value].ty = Some(*types.entry(old).or_insert_with(|| {
+            let place = change(&old.map_or_else(|| everywhere(target), |ty| target.types[ty].place.clone()));
+            let new = target.types.push(Type { name: String::new(), place });
+            for mv in target.moves.values_mut().filter(|mv| mv.carries(old)) {
+                mv.types.iter_mut().for_each(|carried| carried.push(new));
+            }
+            new
+        }));
+    }
+    (variant, types.into_values().collect())
+}
+
+/// Puts an empty block on the edge.
+fn split(program: &mut Program, edge: Edge) -> Block {
+    let (old, onward) = (program.edges[edge].clone(), program.edges.next_key());
+    let (params, insts, outgoing, incoming) = (Vec::new(), Vec::new(), vec![onward], vec![edge]);
+    let block =
+        program.blocks.push(BlockData { label: String::new(), freq: old.freq, params, insts, outgoing, incoming });
+    program.blocks[old.to].incoming.iter_mut().filter(|own| **own == edge).for_each(|own| *own = onward);
+    program.edges[edge] = EdgeData { to: block, args: Vec::new(), ..old };
+    program.edges.push(EdgeData { from: block, ..old });
+    let exits = |data: &BlockData| {
+        data.outgoing.iter().map(|&own| (program.edges[own].to, program.edges[own].freq)).collect_vec()
+    };
+    let successors: PrimaryMap<_, _> = program.blocks.values().map(exits).collect();
+    program.dominance = Dominance::of(&successors).expect("every block is still reached");
+    block
+}

@@ -1,0 +1,192 @@
+//! The extension module under the Python package, which gives it its types. Only text crosses the border.
+
+mod dask;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use itertools::Itertools;
+use pyo3::create_exception;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::cli::{self, Host};
+use crate::dataset::{Manifest, read_lines};
+use crate::label::{Labeller, Settings};
+use crate::report::Verdict;
+use crate::watch::{Search, solver_thread, watch};
+use crate::{BankOptions, Budget, Diagnostic, Instance, Options, Solution, select_banks_observed, solve_observed};
+
+create_exception!(optimal_alloc, InputError, PyValueError, "Bad input. The message has the place and a hint.");
+
+impl From<Diagnostic> for PyErr {
+    fn from(diagnostic: Diagnostic) -> Self {
+        InputError::new_err(diagnostic.to_string().trim_start_matches("error: ").to_owned())
+    }
+}
+
+/// JSON text, or a `pathlib.Path`.
+#[derive(FromPyObject)]
+enum Input {
+    Text(String),
+    File(PathBuf),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Limits {
+    time_limit: Option<f64>,
+    effort: Option<u64>,
+    memory_limit: Option<usize>,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Steering {
+    engine: String,
+    seed: u64,
+    threads: Option<NonZeroUsize>,
+    reserve: Option<String>,
+    gap: f64,
+    start: Option<Input>,
+}
+
+impl Input {
+    fn instance(&self) -> Result<Instance, Diagnostic> {
+        match self {
+            Self::Text(text) => Instance::from_json(text),
+            Self::File(path) => Instance::read(path),
+        }
+    }
+
+    fn solution(&self, instance: &Instance) -> Result<Solution, Diagnostic> {
+        match self {
+            Self::Text(text) => Solution::from_json(instance, text),
+            Self::File(path) => Solution::read(instance, path),
+        }
+    }
+}
+
+impl Limits {
+    fn budget(&self) -> PyResult<Budget> {
+        let budget = Budget::default();
+        let budget = self.memory_limit.map_or(budget.clone(), |bytes| budget.with_memory_limit(bytes));
+        match (self.effort, self.time_limit) {
+            (Some(_), Some(_)) => Err(InputError::new_err("give `effort` or `time_limit`, not both")),
+            (Some(effort), None) => Ok(budget.with_work_limit(effort)),
+            (None, Some(seconds)) if seconds.is_nan() || seconds < 0.0 => {
+                Err(InputError::new_err("`time_limit` must be 0 or more"))
+            }
+            (None, seconds) => {
+                Ok(budget
+                    .with_time_limit(Duration::try_from_secs_f64(seconds.unwrap_or(60.0)).unwrap_or(Duration::MAX)))
+            }
+        }
+    }
+}
+
+fn engine<E: ValueEnum>(name: &str) -> PyResult<E> {
+    E::from_str(name.trim(), true).map_err(|_| {
+        let known =
+            E::value_variants().iter().filter_map(E::to_possible_value).map(|value| value.get_name().to_owned());
+        InputError::new_err(format!("unknown engine `{name}`; choose from {}", known.format(", ")))
+    })
+}
+
+/// Python runs its signal handlers only when it is asked to.
+fn answer(py: Python, instance: &Input, limits: &Limits, search: impl Search) -> PyResult<String> {
+    let budget = limits.budget()?;
+    py.detach(|| {
+        let (instance, mut signal) = (Arc::new(instance.instance()?), Ok(()));
+        let solution = watch(instance.clone(), &budget, search, |_| {
+            signal = Python::attach(|py| py.check_signals());
+            signal.is_err()
+        });
+        signal?;
+        solution?
+            .to_json(&instance)
+            .map_err(|fault| InputError::new_err(format!("the checker rejected the result: {fault}")))
+    })
+}
+
+#[pyfunction]
+fn solve(py: Python, instance: Input, limits: Limits, steering: Steering) -> PyResult<String> {
+    let Steering { engine: name, seed, threads, reserve, gap, start } = steering;
+    if !(0.0..=100.0).contains(&gap) {
+        return Err(InputError::new_err("`gap` must be a percentage from 0 to 100"));
+    }
+    let mut options =
+        Options { engine: engine(&name)?, seed, threads, reserve, gap: gap / 100.0, ..Options::default() };
+    answer(py, &instance, &limits, move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
+        options.start = start.map(|start| start.solution(instance)).transpose()?;
+        solve_observed(instance, &options, budget, observer)
+    })
+}
+
+#[pyfunction]
+fn banks(py: Python, instance: Input, limits: Limits, name: &str, window: NonZeroUsize) -> PyResult<String> {
+    let options = BankOptions { engine: engine(name)?, window };
+    answer(py, &instance, &limits, move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
+        select_banks_observed(instance, &options, budget, observer)
+    })
+}
+
+#[pyfunction]
+fn check(py: Python, instance: Input, solution: Input) -> PyResult<String> {
+    py.detach(|| {
+        let instance = instance.instance()?;
+        Ok(serde_json::to_string(&Verdict::new(&instance, &solution.solution(&instance)?))
+            .expect("a verdict has only string keys"))
+    })
+}
+
+/// Whether the set is complete, and the files of each shard.
+#[pyfunction]
+fn shards(folder: PathBuf) -> PyResult<(bool, Vec<Vec<PathBuf>>)> {
+    let manifest = Manifest::read(&folder)?;
+    let files = manifest.shards.iter().map(|shard| shard.files.iter().map(|file| folder.join(&file.path)).collect());
+    Ok((manifest.complete, files.collect()))
+}
+
+#[pyfunction]
+fn lines(py: Python, shard: PathBuf) -> PyResult<Vec<String>> {
+    py.detach(|| {
+        read_lines(&shard).map_err(|error| InputError::new_err(format!("cannot read `{}`: {error}", shard.display())))
+    })
+}
+
+/// A task on a cluster's worker.
+#[pyfunction]
+fn label(py: Python, instance: String, settings: &str, project: Option<String>) -> PyResult<String> {
+    let settings: Settings =
+        serde_json::from_str(settings).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let work = move || {
+        let labeller = Labeller { settings: &settings, stop: &Budget::default() };
+        labeller.record(&Instance::from_json(&instance)?, project.as_deref()).map(|record| record.line())
+    };
+    py.detach(|| {
+        Ok(solver_thread()
+            .spawn(work)?
+            .join()
+            .map_err(|_| InputError::new_err("an engine failed; please report this"))??)
+    })
+}
+
+#[pyfunction]
+fn run_command(py: Python, words: Vec<OsString>, python: PathBuf, code: PathBuf) -> u8 {
+    let arguments = ["-m", "optimal_alloc"].map(OsString::from).into();
+    py.detach(|| cli::run(words, &Host { program: python, arguments, code, connect: Some(dask::connect) }))
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::{InputError, banks, check, label, lines, run_command, shards, solve};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
