@@ -144,7 +144,15 @@ fn run<'a>(task: &'a Task, standing: &mut Standing<'a>, options: &Options, budge
     }
     budget.timed("greedy", || greedy::run(task, standing, budget))?;
     let threads = options.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let mut search = Search { task, standing, budget, sat_solver: options.sat_solver, seed: options.seed, threads };
+    let mut search = Search {
+        task,
+        standing,
+        budget,
+        sat_solver: options.sat_solver,
+        seed: options.seed,
+        threads,
+        most_offered: usize::MAX,
+    };
     match options.engine {
         Engine::Auto => {
             // On classical machines this often starts lower. Elsewhere it only declines.

@@ -156,7 +156,7 @@ fn minimise(
             }
         };
         let ceiling = best.map_or(u128::MAX, |cost| cost.thousandths().into());
-        let mut query = Query { budget, seed: 0, ceiling, enough, on_bound: &mut on_bound, basis: Some(basis) };
+        let mut query = Query { ceiling, enough, on_bound: &mut on_bound, basis: Some(basis), ..Query::new(budget, 0) };
         let Some(assignment) = Optimiser::Ilp.minimise(&model.formula, &mut query)? else {
             match best {
                 _ if !is_whole => {}

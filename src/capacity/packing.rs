@@ -75,7 +75,8 @@ fn shortfall(target: &Target, wanted: Demand, demands: &[Demand], budget: &Budge
         // A unit of work takes longer in a larger model, so that gets fewer.
         let share = work / (model.formula.estimated_bytes() / models[0].formula.estimated_bytes()) as u64;
         let on_bound = &mut |proved| bound = bound.max(proved);
-        let mut query = Query { budget: &budget.slice(share), seed: work, ceiling, enough, on_bound, basis: None };
+        let own = budget.slice(share);
+        let mut query = Query { ceiling, enough, on_bound, ..Query::new(&own, work) };
         match Optimiser::Ilp.minimise(&model.formula, &mut query) {
             Ok(best) => return Ok(best.map(|best| best[model.missing])),
             Err(Stopped) => budget.spend(0)?,

@@ -6,6 +6,7 @@ use super::{Exit, Refusal, answer, positive};
 use crate::{BankEngine, BankOptions, select_banks_observed};
 
 #[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
 pub struct Arguments {
     /// How to select
     #[arg(long, value_enum, ignore_case = true, default_value_t)]

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::{Exit, Refusal, STANDARD_INPUT, is_standard_stream, plain, print, progress, read_instance};
+use super::{Exit, Refusal, is_standard_stream, plain, print, progress, read_instance, read_solution};
+use crate::dataset;
 use crate::report::Verdict;
-use crate::{Solution, dataset};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -54,11 +54,7 @@ fn check_solution(arguments: &Arguments, solution: &Path) -> Result<Exit, Refusa
         return Err(Refusal::new("the instance and the solution are both `-`", "give one of them as a file"));
     }
     let instance = read_instance(&arguments.instance)?;
-    let solution = if is_standard_stream(solution) {
-        Solution::from_reader(&instance, std::io::stdin(), STANDARD_INPUT)?
-    } else {
-        Solution::read(&instance, solution)?
-    };
+    let solution = read_solution(&instance, solution)?;
     let verdict = Verdict::new(&instance, &solution);
     print(if arguments.json {
         serde_json::to_string_pretty(&verdict).expect("a verdict has only string keys")

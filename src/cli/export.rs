@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
+
 use super::output::{check_writable, store};
 use super::{Exit, Refusal, is_standard_stream, print, read_instance};
 use crate::{Budget, ExportOptions, ModelFormat, export};
@@ -10,12 +12,12 @@ use crate::{Budget, ExportOptions, ModelFormat, export};
 pub struct Arguments {
     /// The instance file, or `-` for standard input
     instance: PathBuf,
-    /// The file format
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: ModelFormat,
+    /// The file format [default: that of the file's extension, or else lp]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<ModelFormat>,
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
-    reserve: Option<String>,
+    reserve: Vec<String>,
     /// Write to this file, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -26,8 +28,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
     file.into_iter().try_for_each(|path| check_writable(path, &arguments.instance))?;
     let mut options = ExportOptions::default();
-    options.format = arguments.format;
-    options.reserve.clone_from(&arguments.reserve);
+    let by_extension = || ModelFormat::from_str(file?.extension()?.to_str()?, true).ok();
+    options.format = arguments.format.or_else(by_extension).unwrap_or_default();
+    options.reserve = Some(arguments.reserve.join(","));
     let model = export(&instance, &options, &Budget::default())?;
     file.map_or_else(|| print(&model), |path| store(path, &model))?;
     Ok(Exit::Success)

@@ -24,7 +24,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser};
 
 use crate::dataset::Connect;
-use crate::{Diagnostic, Instance};
+use crate::{Diagnostic, Instance, Solution};
 
 /// Allocates registers optimally, with proof.
 #[derive(Parser)]
@@ -159,6 +159,14 @@ fn read_instance(path: &Path) -> Result<Instance, Refusal> {
     };
     instance.warnings().iter().for_each(complain);
     Ok(instance)
+}
+
+fn read_solution(instance: &Instance, path: &Path) -> Result<Solution, Diagnostic> {
+    if is_standard_stream(path) {
+        Solution::from_reader(instance, std::io::stdin(), STANDARD_INPUT)
+    } else {
+        Solution::read(instance, path)
+    }
 }
 
 /// Prints a result. A reader that has left is no error.

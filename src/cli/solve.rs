@@ -3,10 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::{Exit, Refusal, answer, banks, positive};
-use crate::{BankEngine, Engine, Options, SatSolver, Solution, solve_observed};
+use super::{Exit, Refusal, answer, banks, positive, read_solution};
+use crate::{BankEngine, Engine, Options, SatSolver, solve_observed};
 
 #[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
 pub struct Arguments {
     /// How to search
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
@@ -16,7 +17,7 @@ pub struct Arguments {
     sat_solver: SatSolver,
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
-    reserve: Option<String>,
+    reserve: Vec<String>,
     /// Select banks with this engine first, and keep each operand in those
     #[arg(long, value_name = "ENGINE", value_enum, ignore_case = true)]
     banks_first: Option<BankEngine>,
@@ -29,11 +30,11 @@ pub struct Arguments {
     /// Use at most so many threads [default: the machine's]
     #[arg(long, value_name = "N", value_parser = positive)]
     threads: Option<NonZeroUsize>,
-    /// Begin from this solution's allocation
+    /// Begin from this solution's allocation; `-` is standard input
     #[arg(long, value_name = "SOLUTION")]
     start: Option<PathBuf>,
     /// Stop once the cost is proved to be within so many percent of the optimum
-    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percent, allow_negative_numbers = true)]
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percent)]
     gap: f64,
     #[command(flatten)]
     common: answer::Arguments,
@@ -60,12 +61,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     options.banks_first = arguments.banks_first.map(|engine| banks::options(engine, arguments.window)).transpose()?;
     (options.seed, options.threads, options.gap) = (arguments.seed, arguments.threads, arguments.gap);
     let start = arguments.start.clone();
-    options.reserve.clone_from(&arguments.reserve);
+    options.reserve = Some(arguments.reserve.join(","));
     answer::run(
         &arguments.common,
         arguments.svg.as_ref(),
         move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
-            options.start = start.map(|path| Solution::read(instance, path)).transpose()?;
+            options.start = start.map(|path| read_solution(instance, &path)).transpose()?;
             solve_observed(instance, &options, budget, observer)
         },
     )

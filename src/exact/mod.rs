@@ -33,6 +33,8 @@ pub struct Search<'a, 't> {
     pub sat_solver: SatSolver,
     pub seed: u64,
     pub threads: usize,
+    /// Of each file, a colouring starts with at most so many locations. Tests lower it, to make tiny files act as large.
+    pub most_offered: usize,
 }
 
 /// The pooled model as far as it goes, then the complete one.
@@ -76,8 +78,10 @@ impl Search<'_, '_> {
         let mut on_bound = |weight: u128| {
             self.standing.raise_bound(Cost::from_thousandths(u64::try_from(weight.div_ceil(2)).unwrap_or(u64::MAX)));
         };
-        let found = optimiser
-            .minimise(relaxation, &mut Query { budget, seed, ceiling, enough, on_bound: &mut on_bound, basis })?;
+        let found = optimiser.minimise(
+            relaxation,
+            &mut Query { ceiling, enough, on_bound: &mut on_bound, basis, ..Query::new(budget, seed) },
+        )?;
         match (&found, self.standing.aim()) {
             (Some(_), _) => {}
             (None, Some(aim)) => self.standing.raise_bound(aim),
@@ -95,7 +99,10 @@ impl Search<'_, '_> {
         basis: Option<&mut Basis>,
     ) -> Result<Option<Assignment>, Stopped> {
         let query = Query::new(self.budget, self.seed);
-        optimiser.minimise(restriction, &mut Query { ceiling: ceiling.min(self.ceiling()), enough, basis, ..query })
+        optimiser.minimise(
+            restriction,
+            &mut Query { ceiling: ceiling.min(self.ceiling()), enough, is_hasty: true, basis, ..query },
+        )
     }
 
     /// An assignment that weighs no more than this cannot raise the bound.

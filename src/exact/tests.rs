@@ -17,8 +17,17 @@ const TINY: Scale = Scale { registers: 4, variables: 4, regions: 1, instructions
 const SEARCH_BUDGET: usize = 400_000;
 const WORK_LIMIT: u64 = 200_000;
 
+/// The last two treat tiny files as large ones.
+#[derive(Clone, Copy)]
+enum Mode {
+    Plain,
+    Sparse,
+    Narrowed(usize),
+}
+
 /// Counts what was used on the way. Returns whether the optimum was proved.
-fn bound(json: &serde_json::Value, optimum: Option<u64>, is_sparse: bool, tallies: &mut BTreeMap<&str, u64>) -> bool {
+fn bound(json: &serde_json::Value, optimum: Option<u64>, mode: Mode, tallies: &mut BTreeMap<&str, u64>) -> bool {
+    let is_sparse = matches!(mode, Mode::Sparse);
     let instance = Instance::from_json(&json.to_string()).unwrap();
     let task = Task::new(&instance.target, &instance.program);
     let webs = Webs::new(&task);
@@ -35,6 +44,7 @@ fn bound(json: &serde_json::Value, optimum: Option<u64>, is_sparse: bool, tallie
         sat_solver: SatSolver::default(),
         seed: 0,
         threads: 1,
+        most_offered: if let Mode::Narrowed(offered) = mode { offered } else { usize::MAX },
     };
     if let Some(layout) = search.begin(&sparsity).unwrap() {
         let _ = pooled::run(&mut search, &layout, &webs);
@@ -64,12 +74,15 @@ fn no_pooled_cut_or_reduction_passes_the_optimum() {
         };
         let Some(optimum) = oracle::optimum_within(&json, SEARCH_BUDGET) else { continue };
         searched += 1;
-        proved += u64::from(bound(&json, optimum, false, &mut tallies));
-        bound(&json, optimum, true, &mut tallies);
+        proved += u64::from(bound(&json, optimum, Mode::Plain, &mut tallies));
+        bound(&json, optimum, Mode::Sparse, &mut tallies);
+        _ = [2, 3].map(|offered| bound(&json, optimum, Mode::Narrowed(offered), &mut tallies));
     }
     println!("{searched} searched, {proved} proved by the pooled model; runs that used each step: {tallies:#?}");
     assert!(2 * searched > end - first && 4 * proved > 3 * searched);
-    for name in ["chain cuts", "deadlock cuts", "core cuts", "claim cuts", "crowds", "sparse layouts", "packing"] {
+    let cuts =
+        ["chain cuts", "deadlock cuts", "core cuts", "cores with relations", "cores in large files", "claim cuts"];
+    for name in cuts.into_iter().chain(["crowds", "sparse layouts", "packing"]) {
         assert!(tallies.get(name).is_some_and(|&runs| runs >= 3), "too few instances set off {name}");
     }
 }

@@ -67,6 +67,7 @@ fn read_text(reader: impl Read, name: &str) -> Result<String, Diagnostic> {
 
 /// Reads registers and ranges that are separated by commas. Errors call the list `name`.
 pub fn read_register_list(instance: &Instance, list: &str, name: &str) -> Result<RegisterSet, Diagnostic> {
-    let runs = Text::new(list, 0..list.len()).split(',');
+    let runs =
+        Text::new(list, 0..list.len()).split(',').into_iter().filter(|run| !run.text.is_empty()).collect::<Vec<_>>();
     instance.register_names.set(&instance.target.files, runs).map_err(|error| Source { name, text: list }.error(error))
 }

@@ -29,12 +29,20 @@ struct Builder<'a> {
     pressure: usize,
     /// How many instructions are still to come.
     left: usize,
+    /// The first number of the variables that end with the innermost arm, and how many instructions are left then.
+    lifetime: (usize, usize),
 }
 
 pub fn blocks(palette: &Palette, options: &GenerateOptions, mut random: Rng) -> Vec<Value> {
     let (left, pressure) = (random.usize(options.size.clone()), random.usize(options.pressure.clone()));
-    let mut builder =
-        Builder { options, scope: Scope::new(palette, options, random), blocks: Vec::new(), pressure, left };
+    let mut builder = Builder {
+        options,
+        scope: Scope::new(palette, options, random),
+        blocks: Vec::new(),
+        pressure,
+        left,
+        lifetime: (0, 0),
+    };
     builder.start_block(1.0);
     builder.add(Role::Entry);
     builder.region(usize::from(builder.scope.has(Role::Return)), 0);
@@ -67,8 +75,12 @@ impl Builder<'_> {
     fn add(&mut self, role: Role) {
         // Towards the end, ever fewer values can still be read.
         let wanted = self.pressure.min(self.left.saturating_sub(1));
+        let (first_local, end) = self.lifetime;
+        let unread =
+            self.scope.open.iter().rev().take_while(|own| own.number >= first_local).filter(|own| !own.is_read);
+        let is_in_a_hurry = unread.count() > self.left.saturating_sub(end) / 2;
         if self.left > 0
-            && let Some(line) = self.scope.instruction(role, wanted)
+            && let Some(line) = self.scope.instruction(role, wanted, is_in_a_hurry)
         {
             self.write(line);
             self.left -= 1;
@@ -121,7 +133,9 @@ impl Builder<'_> {
             let arm = self.start_block(freq);
             self.blocks[fork].next.push((arm, freq));
             self.scope.open.clone_from(&outer);
+            let around = std::mem::replace(&mut self.lifetime, (self.scope.next_number, until));
             self.region(until, depth);
+            self.lifetime = around;
             self.hand_over(&outer, outer.clone());
             survivors.extend(self.scope.open.iter().filter(|own| outer.iter().any(|other| other.number == own.number)));
             ends.push((self.last(), freq));

@@ -41,10 +41,10 @@ impl Default for GenerateOptions {
     fn default() -> Self {
         Self {
             size: 40..=60,
-            pressure: 4..=9,
+            pressure: 5..=11,
             loops: 2.5,
             branches: 6.0,
-            calls: 3.0,
+            calls: 4.0,
             runs: 8.0,
             ties: 8.0,
             bank_choices: 15.0,

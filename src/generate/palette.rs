@@ -38,7 +38,7 @@ pub struct Pattern {
     pub op: String,
     pub role: Role,
     pub traits: Vec<Trait>,
-    /// Wide ops are rare, and an op is no more common for having many forms.
+    /// Constants and wide ops are rare, and an op is no more common for having many forms.
     pub weight: f64,
     /// For each def, the kinds that it can have.
     pub defs: Vec<Vec<Kind>>,
@@ -133,7 +133,7 @@ fn patterns(target: &Target, op: &Op) -> Vec<Pattern> {
             op: op.name.clone(),
             role,
             traits: traits.clone(),
-            weight: 1.0 / (forms.len() * form.uses().end.max(3).pow(2)) as f64,
+            weight: if form.use_count == 0 { 0.5 } else { 1.0 } / (forms.len() * form.uses().end.max(3).pow(2)) as f64,
             defs: form.defs().map(kinds).collect(),
             uses: form.uses().map(read).collect(),
         }

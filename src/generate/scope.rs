@@ -78,8 +78,9 @@ impl<'a> Scope<'a> {
         100.0 * self.random.f64() < percent
     }
 
-    /// A line of code that brings the number of open variables nearer to `wanted`.
-    pub fn instruction(&mut self, role: Role, wanted: usize) -> Option<String> {
+    /// A line of code that brings the number of open variables nearer to `wanted`. In a hurry, it reads as many unread
+    /// ones as it can.
+    pub fn instruction(&mut self, role: Role, wanted: usize, is_in_a_hurry: bool) -> Option<String> {
         let roll = self.random.f64() * self.rates.iter().map(|(_, rate)| rate).sum::<f64>().max(100.0);
         let theme = drawn(self.rates, roll);
         let of_role = self.patterns.iter().copied().filter(|pattern| pattern.role == role).collect_vec();
@@ -107,10 +108,13 @@ impl<'a> Scope<'a> {
         let excess = self.open.len() as i64 - wanted as i64;
         let growth =
             |draft: &Draft| draft.pattern.defs.len() as i64 - draft.uses.iter().flatten().unique().count() as i64;
+        let backlog = |draft: &Draft| {
+            draft.pattern.defs.len() as i64
+                - draft.uses.iter().flatten().filter(|&&own| !self.open[own].is_read).count() as i64
+        };
         // Near the wanted number, the first is as good as any.
-        let best = drafts.into_iter().min_by_key(|draft| {
-            ((excess + growth(draft)).abs() - 2).max(0) + growth(draft).max(0) * i64::from(wanted == 0)
-        });
+        let distance = |draft: &Draft| ((excess + growth(draft)).abs() - 3).max(0);
+        let best = drafts.into_iter().min_by_key(|draft| if is_in_a_hurry { backlog(draft) } else { distance(draft) });
         let draft = best.or_else(|| self.draft(&of_role, may_cross))?;
         Some(self.emit(&draft, wanted))
     }
@@ -148,7 +152,7 @@ impl<'a> Scope<'a> {
         let appeal = |position: usize| {
             let variable = self.open[position];
             let bonus =
-                if variable.is_read { 0.0 } else { 0.6 } + if starts_run && variable.has_successor { 1.0 } else { 0.0 };
+                if variable.is_read { 0.0 } else { 0.9 } + if starts_run && variable.has_successor { 1.0 } else { 0.0 };
             bonus + 0.3 * position as f64 / count as f64
         };
         let rated = candidates.map(|position| (position, appeal(position) + self.random.f64()));
@@ -163,7 +167,11 @@ impl<'a> Scope<'a> {
         for position in uses.iter().flatten().copied().sorted_by_key(|&position| Reverse(position)) {
             self.open[position].is_read = true;
             let is_crowded = self.open.len() + pattern.defs.len() > wanted;
-            if (self.open.len() > 2 || wanted == 0) && self.chance(if is_crowded { 95.0 } else { 45.0 }) {
+            // Without a few values in the main bank, most ops would find no operands.
+            let in_main_bank = |variable: &&Variable| self.palette.banks.first() == Some(&variable.kind.bank);
+            let is_spare =
+                !in_main_bank(&&self.open[position]) || self.open.iter().filter(in_main_bank).nth(2).is_some();
+            if (is_spare || wanted == 0) && self.chance(if is_crowded { 95.0 } else { 45.0 }) {
                 self.open.remove(position);
             }
         }

@@ -28,8 +28,8 @@ const BASIC: HighsInt = 1;
 /// Of `simplex_dual_edge_weight_strategy`.
 const DEVEX: i32 = 1;
 const STEEPEST_EDGE: i32 = 2;
-/// Branch and bound calls back far less often than the simplex method.
-const WORK_PER_MIP_CALLBACK: u64 = 200;
+/// Branch and bound calls back far less often than the simplex method. Its iterations count besides.
+const WORK_PER_MIP_CALLBACK: u64 = 100;
 
 /// On these models, they cost more time than they save.
 const DISABLED_OPTIONS: [&str; 7] = [
@@ -139,7 +139,7 @@ impl<'a> Highs<'a> {
         model.make_quiet();
         model.set_option("threads", 1);
         model.set_option("random_seed", (seed % (1 << 31)) as i32);
-        let watch = Box::new(Watch { budget: budget.clone(), on_bound: Cell::new(None) });
+        let watch = Box::new(Watch { budget: budget.clone(), on_bound: Cell::new(None), iterations: Cell::new(0) });
         // SAFETY: the box does not move, and is dropped after the model.
         unsafe {
             Highs_setCallback(model.as_mut_ptr(), Some(interrupt), (&raw const *watch).cast_mut().cast());
@@ -301,6 +301,8 @@ struct Watch {
     budget: Budget,
     /// During a run, a pointer to its `&mut dyn FnMut(f64)`.
     on_bound: Cell<Option<*mut c_void>>,
+    /// Of branch and bound, so far.
+    iterations: Cell<u64>,
 }
 
 unsafe extern "C" fn interrupt(
@@ -318,7 +320,8 @@ unsafe extern "C" fn interrupt(
             // SAFETY: `run` set it, and has not returned.
             unsafe { (*on_bound.cast::<&mut dyn FnMut(f64)>())(progress.mip_dual_bound) };
         }
-        work = WORK_PER_MIP_CALLBACK;
+        let iterations = progress.mip_total_lp_iterations.max(0) as u64;
+        work = WORK_PER_MIP_CALLBACK + iterations.saturating_sub(watch.iterations.replace(iterations));
     }
     if let Some(answer) = answer {
         answer.user_interrupt = c_int::from(watch.budget.spend(work).is_err());

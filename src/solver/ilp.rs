@@ -13,6 +13,7 @@ use crate::budget::Stopped;
 /// An assignment that is merely enough is still within one part in so many of the bound. A wider gap tells little of
 /// where the lightest is, and leaves the bound weak.
 const WIDEST_GAP: u128 = 100;
+const WIDEST_HASTY_GAP: u128 = 40;
 
 /// An independent part, and what is known of its least weight.
 struct Piece {
@@ -62,7 +63,7 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
     let mut extra = Assignment::default();
     for piece in &mut pieces {
         let enough = query.enough.max(bound).min(query.ceiling - 1);
-        let slack = bound / WIDEST_GAP;
+        let slack = bound / if query.is_hasty { WIDEST_HASTY_GAP } else { WIDEST_GAP };
         if piece.best.is_none()
             || (piece.bound < piece.weight && (weight > enough || piece.weight - piece.bound > slack))
         {
@@ -111,7 +112,10 @@ impl Piece {
             let formula = self.part.formula.clone();
             let mut patchwork = Patchwork::new(&formula, &relaxed);
             while patchwork.kept_rows() <= formula.row_count() / 2 {
-                patchwork.assignment(query)?.into_iter().for_each(|found| self.offer(found));
+                patchwork
+                    .assignment(query, query.is_hasty && self.best.is_none())?
+                    .into_iter()
+                    .for_each(|found| self.offer(found));
                 if !is_done(self) {
                     let bound = patchwork.bound(query)?.min(self.weight);
                     query.budget.count("bounds from patches", usize::from(bound > self.bound));

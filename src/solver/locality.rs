@@ -79,8 +79,8 @@ impl<'a> Patchwork<'a> {
         }
     }
 
-    /// An assignment, if each patch has one within its border.
-    pub fn assignment(&mut self, query: &Query) -> Result<Option<Assignment>, Stopped> {
+    /// An assignment, if each patch has one within its border. It is the lightest such, unless any will do.
+    pub fn assignment(&mut self, query: &Query, any_will_do: bool) -> Result<Option<Assignment>, Stopped> {
         let mut whole = Assignment::nearest(&self.relaxed.point);
         let turned = |var: Var, value: u32| self.certificate.turned(self.formula, var, value);
         for part in &self.parts {
@@ -91,7 +91,12 @@ impl<'a> Patchwork<'a> {
                 {
                     *range = [turned(var, whole[var].min(range[1])); 2];
                 }
-                let bordered = branching::minimise(&part.formula, ranges, &mut Query::new(query.budget, query.seed))?;
+                let enough = if any_will_do { u128::MAX } else { 0 };
+                let bordered = branching::minimise(
+                    &part.formula,
+                    ranges,
+                    &mut Query { enough, ..Query::new(query.budget, query.seed) },
+                )?;
                 self.patches.insert(part.rows.clone(), Patch { bordered, ..Patch::default() });
             }
             if let Some(own) = &self.patches[&part.rows].bordered {

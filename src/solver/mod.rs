@@ -45,6 +45,8 @@ pub struct Query<'a> {
     pub ceiling: u128,
     /// Of those, one that weighs no more than this will do, even if there are lighter ones.
     pub enough: u128,
+    /// Whether any assignment that is enough will do, however far from the lightest.
+    pub is_hasty: bool,
     /// Told each time it is proved that no assignment weighs less than some weight.
     pub on_bound: &'a mut dyn FnMut(u128),
     /// Where the LP starts, and where it is left.
@@ -55,7 +57,15 @@ impl<'a> Query<'a> {
     /// For a lightest assignment.
     pub fn new(budget: &'a Budget, seed: u64) -> Self {
         // A closure that captures nothing takes no memory, so nothing leaks.
-        Self { budget, seed, ceiling: u128::MAX, enough: 0, on_bound: Box::leak(Box::new(|_| {})), basis: None }
+        Self {
+            budget,
+            seed,
+            ceiling: u128::MAX,
+            enough: 0,
+            is_hasty: false,
+            on_bound: Box::leak(Box::new(|_| {})),
+            basis: None,
+        }
     }
 }
 

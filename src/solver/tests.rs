@@ -85,7 +85,7 @@ fn patches_and_a_stale_basis_agree_with_maxsat() {
             weigh(Optimiser::Sat(SatSolver::Cadical).minimise(&formula, &mut Query::new(&budget, 0)).unwrap()).unwrap();
         for (ceiling, enough) in [(u128::MAX, 0), (lightest, 0), (lightest + 2, u128::MAX)] {
             let on_bound = &mut |bound| assert!(bound <= lightest, "{formula:?}");
-            let mut query = Query { budget: &budget, seed: 0, ceiling, enough, on_bound, basis: Some(&mut basis) };
+            let mut query = Query { ceiling, enough, on_bound, basis: Some(&mut basis), ..Query::new(&budget, 0) };
             let weight = weigh(Optimiser::Ilp.minimise(&formula, &mut query).unwrap());
             assert_eq!(weight.is_some(), lightest < ceiling, "{formula:?}");
             assert!(weight.is_none_or(|weight| weight < ceiling && weight <= enough.max(lightest)), "{formula:?}");

@@ -12,7 +12,7 @@ use crate::budget::{Budget, Stopped};
 use crate::engine::recipe::{Pair, Test};
 use crate::exact::layout::Gap;
 use crate::exact::model::relations::{Candidate, relate};
-use crate::solver::{Clauses, Formula, SatSolver, Sum, Var};
+use crate::solver::{Assignment, Clauses, Formula, SatSolver, Sum, Var};
 use crate::target::Location;
 
 /// So many cores are looked for at once.
@@ -28,6 +28,8 @@ pub struct Tangle {
 pub struct Core {
     pub threads: Vec<usize>,
     pub tangles: Vec<usize>,
+    /// Whether it holds beyond the part of a large file that was offered.
+    pub covers_all: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,36 +47,24 @@ pub enum Outcome {
 
 pub fn colour(puzzle: Puzzle, solver: SatSolver, budget: &Budget, seed: u64) -> Result<Outcome, Stopped> {
     let Puzzle { threads, graph, .. } = puzzle;
-    let easy = graph.easy(threads, &pinned(puzzle));
-    let mut is_hard = vec![true; threads.all.len()];
-    easy.iter().for_each(|&thread| is_hard[thread] = false);
+    let (easy, is_hard) = peel(puzzle);
     let singles = (0..is_hard.len()).filter(|&thread| is_hard[thread] && threads.all[thread].count == 1).collect_vec();
     let cliques = graph.cliques(&singles);
     let oversized = cliques
         .iter()
         .flat_map(|(domain, cliques)| cliques.iter().filter(|clique| clique.len() > domain.len()).take(MOST_CORES));
-    let cores = oversized.map(|clique| Core { threads: clique.clone(), tangles: Vec::new() }).collect_vec();
+    let cores =
+        oversized.map(|clique| Core { threads: clique.clone(), tangles: Vec::new(), covers_all: false }).collect_vec();
     if !cores.is_empty() {
         return Ok(Outcome::Cores(cores));
     }
-    let mut colouring = Colouring::new(puzzle, &is_hard, budget)?;
+    let mut colouring = Colouring::new(puzzle, &is_hard, false, budget)?;
     for (domain, cliques) in &cliques {
         colouring.break_symmetry(domain, &cliques[0]);
     }
-    let mut clauses = Clauses::new(solver, budget, seed);
-    let assumed = colouring.served.iter().flatten().chain(&colouring.untangled).copied().collect_vec();
-    let assignment = match clauses.satisfy(&colouring.formula, &assumed)? {
+    let assignment = match colouring.solve(solver, budget, seed)? {
         Ok(assignment) => assignment,
-        Err(core) => {
-            let core = clauses.shrink(core);
-            let threads = colouring
-                .served
-                .iter()
-                .positions(|served| served.is_some_and(|served| core.contains(&served)))
-                .collect();
-            let tangles = colouring.untangled.iter().positions(|untangled| core.contains(untangled)).collect();
-            return Ok(Outcome::Cores(vec![Core { threads, tangles }]));
-        }
+        Err(core) => return Ok(Outcome::Cores(vec![core])),
     };
     let taken = |thread: usize| {
         graph
@@ -96,6 +86,20 @@ pub fn colour(puzzle: Puzzle, solver: SatSolver, budget: &Budget, seed: u64) -> 
             .push(domain[is_blocked.iter().position(|is_blocked| !is_blocked).expect("the thread is easy")]);
     }
     Ok(Outcome::Coloured(locations))
+}
+
+/// Lets each thread also go beyond the part of a large file that it is offered, where nothing is in its way.
+pub fn refute(puzzle: Puzzle, solver: SatSolver, budget: &Budget, seed: u64) -> Result<Option<Core>, Stopped> {
+    let colouring = Colouring::new(puzzle, &peel(puzzle).1, true, budget)?;
+    Ok(colouring.solve(solver, budget, seed)?.err().map(|core| Core { covers_all: true, ..core }))
+}
+
+/// The easy threads in the order in which to serve them, and whether each thread is none of those.
+fn peel(puzzle: Puzzle) -> (Vec<usize>, Vec<bool>) {
+    let easy = puzzle.graph.easy(puzzle.threads, &pinned(puzzle));
+    let mut is_hard = vec![true; puzzle.threads.all.len()];
+    easy.iter().for_each(|&thread| is_hard[thread] = false);
+    (easy, is_hard)
 }
 
 /// The threads of which more is asked than to avoid their neighbours.
@@ -121,18 +125,21 @@ struct Colouring<'a> {
     formula: Formula,
     /// For each hard thread, one for each location of its domain.
     flags: Vec<Vec<Var>>,
+    /// If they may be taken: a thread's locations beyond its domain, and one flag for all of them.
+    beyond: Vec<Option<(Vec<Location>, Var)>>,
     /// Whether each hard thread, and each tangle, has a say at all. A core is a set of these.
     served: Vec<Option<Var>>,
     untangled: Vec<Var>,
 }
 
 impl<'a> Colouring<'a> {
-    fn new(puzzle: Puzzle<'a>, is_hard: &[bool], budget: &Budget) -> Result<Self, Stopped> {
-        let Puzzle { threads, graph, tangles, .. } = puzzle;
+    fn new(puzzle: Puzzle<'a>, is_hard: &[bool], goes_beyond: bool, budget: &Budget) -> Result<Self, Stopped> {
+        let Puzzle { plan, threads, graph, tangles } = puzzle;
         let mut colouring = Self {
             puzzle,
             formula: Formula::default(),
             flags: vec![Vec::new(); is_hard.len()],
+            beyond: vec![None; is_hard.len()],
             served: vec![None; is_hard.len()],
             untangled: Vec::new(),
         };
@@ -140,9 +147,12 @@ impl<'a> Colouring<'a> {
             let formula = &mut colouring.formula;
             let flags = graph.domain(thread).iter().map(|_| formula.flag()).collect_vec();
             let served = formula.flag();
-            formula.at_most(served, Sum::of(flags.iter().copied()));
-            formula.at_most(Sum::of(flags.iter().copied()), i64::from(threads.all[thread].count));
-            colouring.flags[thread] = flags;
+            let beyond = goes_beyond.then(|| graph.beyond(plan.frame.task, threads, thread));
+            let beyond = beyond.filter(|locations| !locations.is_empty()).map(|locations| (locations, formula.flag()));
+            let taken = Sum::of(flags.iter().copied().chain(beyond.as_ref().map(|own| own.1)));
+            formula.at_most(served, &taken);
+            formula.at_most(taken, i64::from(threads.all[thread].count));
+            (colouring.flags[thread], colouring.beyond[thread]) = (flags, beyond);
             colouring.served[thread] = Some(served);
             for &other in graph.neighbours[thread].iter().filter(|&&other| other < thread && is_hard[other]) {
                 colouring.keep_apart(thread, other, &Sum::from(1));
@@ -162,6 +172,17 @@ impl<'a> Colouring<'a> {
             colouring.untangled.push(untangled);
         }
         Ok(colouring)
+    }
+
+    fn solve(&self, solver: SatSolver, budget: &Budget, seed: u64) -> Result<Result<Assignment, Core>, Stopped> {
+        let mut clauses = Clauses::new(solver, budget, seed);
+        let assumed = self.served.iter().flatten().chain(&self.untangled).copied().collect_vec();
+        Ok(clauses.satisfy(&self.formula, &assumed)?.map_err(|core| {
+            let core = clauses.shrink(core);
+            let threads = self.served.iter().positions(|served| served.is_some_and(|served| core.contains(&served)));
+            let tangles = self.untangled.iter().positions(|untangled| core.contains(untangled));
+            Core { threads: threads.collect(), tangles: tangles.collect(), covers_all: false }
+        }))
     }
 
     fn is_ignored(&self, thread: usize) -> Sum {
@@ -185,11 +206,16 @@ impl<'a> Colouring<'a> {
         let (graph, applies) = (self.puzzle.graph, Sum::from(self.formula.flag()));
         self.formula.at_most(1, self.is_ignored(a) + self.is_ignored(b) + &applies);
         let [a, b] = [a, b].map(|thread| {
-            let picks = self.flags[thread].iter().map(|_| Sum::from(self.formula.flag())).collect_vec();
-            picks.iter().zip(&self.flags[thread]).for_each(|(picked, &flag)| self.formula.at_most(picked, flag));
-            self.formula.equal(Sum::of(&picks), &applies);
-            let candidate = |(at, picked)| Candidate { locations: slice::from_ref(at), is_boundless: false, picked };
-            graph.domain(thread).iter().zip(picks).map(candidate).collect_vec()
+            let offered = graph.domain(thread).iter().map(slice::from_ref).zip(self.flags[thread].iter().copied());
+            let beyond = self.beyond[thread].as_ref().map(|(locations, flag)| (&locations[..], *flag));
+            let candidates = offered.chain(beyond).map(|(locations, flag)| {
+                let picked = Sum::from(self.formula.flag());
+                self.formula.at_most(&picked, flag);
+                Candidate { locations, is_boundless: false, picked }
+            });
+            let candidates = candidates.collect_vec();
+            self.formula.equal(Sum::of(candidates.iter().map(|candidate| &candidate.picked)), &applies);
+            candidates
         });
         relate(&mut self.formula, pair, &applies, &a, &b);
     }
@@ -222,8 +248,17 @@ impl<'a> Colouring<'a> {
 
     fn descend(&mut self, &Descent { later, earlier, written, .. }: &Descent) {
         let (graph, mut fresh) = (self.puzzle.graph, Sum::default());
-        for (at, &var) in graph.domain(later).iter().zip(&self.flags[later]) {
+        let has = |locations: &[Location], at: &Location| locations.binary_search(at).is_ok();
+        let far = self.beyond[earlier].as_ref();
+        let near = graph.domain(later).iter().zip(&self.flags[later]).map(|(at, &var)| {
             let kept = graph.domain(earlier).binary_search(at).ok().map(|index| self.flags[earlier][index]);
+            (var, Sum::from(kept.or(far.filter(|far| has(&far.0, at)).map(|far| far.1))))
+        });
+        let beyond = self.beyond[later].iter().map(|(locations, var)| {
+            let kept = graph.domain(earlier).iter().zip(&self.flags[earlier]).filter(|(at, _)| has(locations, at));
+            (*var, Sum::of(kept.map(|(_, &flag)| flag).chain(far.map(|far| far.1))))
+        });
+        for (var, kept) in near.chain(beyond).collect_vec() {
             let is_fresh = (written > 0).then(|| self.formula.flag());
             let is_ignored = self.is_ignored(earlier) + self.is_ignored(later);
             self.formula.at_most(var, is_ignored + kept + is_fresh);

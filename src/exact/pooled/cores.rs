@@ -10,13 +10,14 @@ use itertools::Itertools;
 
 use super::colouring::{Core, Puzzle, Tangle};
 use super::cuts::{Cut, Escape};
-use super::links::{Links, Node};
+use super::links::{Links, Node, Scope};
 use crate::allocation::Action;
 use crate::cost::Cost;
 use crate::exact::cells::{Pool, Region};
 use crate::exact::features::{self, Feature};
 use crate::exact::layout::{Arrival, Point, Spot};
 use crate::exact::model::Frame;
+use crate::target::Location;
 
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
 
@@ -27,17 +28,16 @@ struct Argument<'a> {
     terminals: BTreeMap<usize, BTreeSet<Node>>,
     /// The ways in which something other than one thread can fail.
     shared: Vec<Escape>,
-    /// The threads that something besides overlap ties to others.
+    /// The threads that a descent or a tangle ties to others, and those that a relation does.
     bound: BTreeSet<usize>,
+    related: BTreeSet<usize>,
     anchors: Vec<Spot>,
 }
 
 /// `None` if the core rests on something that a cut cannot state.
 pub fn cut(puzzle: Puzzle, core: &Core) -> Option<Cut> {
-    let Puzzle { plan, threads, graph, tangles } = puzzle;
-    let is_member = |thread: &usize| core.threads.contains(thread);
-    let has_relation = threads.relations.iter().any(|(a, b, _)| is_member(a) && is_member(b));
-    (features::allows(plan.frame.task, PROVED_FOR) && !has_relation).then_some(())?;
+    let Puzzle { plan, graph, tangles, .. } = puzzle;
+    features::allows(plan.frame.task, PROVED_FOR).then_some(())?;
     let terminals = core.threads.iter().map(|&thread| (thread, BTreeSet::new())).collect();
     let mut argument = Argument {
         puzzle,
@@ -45,9 +45,9 @@ pub fn cut(puzzle: Puzzle, core: &Core) -> Option<Cut> {
         terminals,
         shared: Vec::new(),
         bound: BTreeSet::new(),
+        related: BTreeSet::new(),
         anchors: Vec::new(),
     };
-    let pool = argument.rationed_pool()?;
     argument.add_meetings(
         core.threads
             .iter()
@@ -59,36 +59,41 @@ pub fn cut(puzzle: Puzzle, core: &Core) -> Option<Cut> {
     )?;
     argument.add_descents()?;
     core.tangles.iter().try_for_each(|&tangle| argument.add_tangle(&tangles[tangle]))?;
-    argument.conclude(pool)
+    argument.add_relations()?;
+    argument.conclude(core.covers_all)
 }
 
 impl Argument<'_> {
-    /// The pool with a save cost that the threads' cells reach into, if any. The colouring must have offered each
-    /// thread all of its cell, but for the unpaid registers of that pool, which nothing may tell from the paid ones.
-    fn rationed_pool(&self) -> Option<Option<Pool>> {
+    /// The pools with a save cost that limit the threads, given where each is taken to be. The colouring must have
+    /// offered each thread all of that, but for registers that are not paid for.
+    fn limiting_pools(&self, ranges: &BTreeMap<usize, &[Location]>, covers_all: bool) -> Option<BTreeSet<Pool>> {
         let Puzzle { plan, threads, graph, .. } = self.puzzle;
-        let priced = self.frame.cells.pools.iter().filter(|(_, data)| data.save_price > Cost::ZERO).collect_vec();
+        let priced = self.frame.cells.pools.iter().filter(|(_, data)| data.save_price > Cost::ZERO);
+        let priced =
+            priced.filter(|&(pool, data)| graph.is_even[pool] || plan.room(pool) < data.registers.len()).collect_vec();
         let mut pools = BTreeSet::new();
-        for &thread in self.terminals.keys() {
-            let cell = &self.frame.cells.all[threads.all[thread].cell];
-            let missing = cell.locations.iter().filter(|at| graph.domain(thread).binary_search(at).is_err());
-            for &(pool, data) in
-                priced.iter().filter(|(_, data)| cell.locations.iter().any(|&at| data.registers.overlaps(at)))
+        for (&thread, locations) in ranges {
+            for &(pool, _) in priced.iter().filter(|(_, data)| locations.iter().any(|&at| data.registers.overlaps(at)))
             {
-                let is_even = graph.is_even[pool];
-                (threads.all[thread].is_written && (is_even || plan.room(pool) == data.registers.len()))
-                    .then_some(())?;
-                pools.extend(is_even.then_some(pool));
+                threads.all[thread].is_written.then(|| pools.insert(pool))?;
             }
-            let is_unpaid = |at| pools.iter().any(|&pool| self.frame.cells.pools[pool].registers.overlaps(at));
-            missing.copied().all(is_unpaid).then_some(())?;
+            (covers_all || !graph.is_narrowed(thread)).then_some(())?;
+            let beyond = graph.beyond(self.frame.task, threads, thread);
+            let is_offered =
+                |at: &Location| graph.domain(thread).binary_search(at).or(beyond.binary_search(at)).is_ok();
+            let is_unpaid = |at: &Location| {
+                let is_dropped = |&pool: &Pool| {
+                    self.frame.cells.pools[pool].registers.overlaps(*at) && !graph.rationed.contains(&pool)
+                };
+                pools.iter().any(is_dropped)
+            };
+            locations.iter().all(|at| is_offered(at) || is_unpaid(at)).then_some(())?;
             // A thread is offered more slots than it has neighbours, so more could not help.
-            (!cell.is_boundless
-                || graph.domain(thread).len()
-                    >= self.terminals.keys().map(|&other| threads.all[other].count as usize).sum())
-            .then_some(())?;
+            let copies = ranges.keys().map(|&other| threads.all[other].count as usize).sum();
+            (!self.frame.cells.all[threads.all[thread].cell].is_boundless || graph.domain(thread).len() >= copies)
+                .then_some(())?;
         }
-        pools.into_iter().at_most_one().ok()
+        Some(pools)
     }
 
     /// The thread's copy at a point, or the operand that writes it there.
@@ -176,12 +181,35 @@ impl Argument<'_> {
         Some(())
     }
 
+    /// A relation holds between two threads for as long as they are its operands.
+    fn add_relations(&mut self) -> Option<()> {
+        let Puzzle { plan, threads, .. } = self.puzzle;
+        for (stop, (choice, regions)) in plan.stops.iter().filter_map(|(stop, taken)| Some((stop, taken.as_ref()?))) {
+            let (recipe, owners, Action::Run { form, .. }) =
+                (self.frame.task.recipe(choice.action), &threads.of_stop[stop], choice.action)
+            else {
+                continue;
+            };
+            let is_member = |operand: usize| self.terminals.contains_key(&owners[operand]);
+            (!recipe.temps().any(is_member) || !recipe.uses().any(is_member)).then_some(())?;
+            let pairs = recipe.pairs.iter().filter(|pair| is_member(pair.a) && is_member(pair.b));
+            let pairs = pairs.filter(|pair| pair.offset != Some(0) || owners[pair.a] != owners[pair.b]);
+            for operand in pairs.flat_map(|pair| [pair.a, pair.b]).collect_vec() {
+                self.add_terminal(owners[operand], Node::Operand { stop, form, operand, region: regions[operand] });
+                self.related.insert(owners[operand]);
+            }
+        }
+        Some(())
+    }
+
     /// A value with one copy in a zone, and one move within it, has to be read before another overwrites it.
     fn add_tangle(&mut self, tangle: &Tangle) -> Option<()> {
         let (Frame { task, layout, cells, .. }, threads) = (self.frame, self.puzzle.threads);
         let gap = &layout.gaps[tangle.gap];
         let zones = tangle.overwrites.iter().flat_map(|&(new, old)| [new, old]).map(|thread| threads.all[thread].zone);
-        (zones.into_iter().all_equal() && !task.target.moves.values().any(|mv| mv.is_swap)).then_some(())?;
+        let zone = zones.into_iter().all_equal_value().ok()?;
+        let mut ways = task.zones.entering[zone].iter().chain(&task.zones.leaving[zone]);
+        (!ways.any(|way| task.target.moves[way.mv].is_swap)).then_some(())?;
         for (thread, point) in tangle.overwrites.iter().flat_map(|&(new, old)| [(new, gap.to), (old, gap.from)]) {
             let Node::Copy(spot, region) = self.node_at(thread, point)? else { return None };
             let value = layout.spots[spot].value;
@@ -216,21 +244,57 @@ impl Argument<'_> {
         Some(spots[1..].iter().map(|&spot| Escape::Written(spot, region)).chain(ends).collect())
     }
 
+    /// The same in its whole zone, if it accepts all of that. A plan then cannot escape by naming another cell.
+    fn escapes_in_zone(&self, links: &Links, thread: usize) -> Option<Vec<Escape>> {
+        let data = &self.puzzle.threads.all[thread];
+        let is_roaming = data.count == 1
+            && !self.bound.contains(&thread)
+            && self.frame.task.zones.all[data.zone].locations.iter().all(|&at| data.accepts(at));
+        let nodes = self.terminals[&thread].iter().map(|node| node.in_zone()).collect_vec();
+        let is_alone = |node: &Node| match *node {
+            Node::Copy(spot, region) => {
+                self.puzzle
+                    .plan
+                    .copies(spot, self.frame.cells.shelf(self.frame.layout.spots[spot].value).bins_of(region))
+                    == 1
+            }
+            Node::Operand { .. } => true,
+        };
+        (is_roaming && nodes.iter().all(is_alone)).then(|| links.tree(&nodes))?
+    }
+
     /// One more paid register would serve a thread that is free to take it, so each such thread that fails
     /// saves the others at most one.
-    fn conclude(self, pool: Option<Pool>) -> Option<Cut> {
-        let (Puzzle { plan, threads, .. }, Frame { layout, cells, .. }) = (self.puzzle, self.frame);
+    fn conclude(self, covers_all: bool) -> Option<Cut> {
+        let (Puzzle { plan, threads, graph, .. }, Frame { task, layout, cells, .. }) = (self.puzzle, self.frame);
         let is_shown = |spot: &Spot| threads.of_spot[*spot].iter().any(|thread| self.terminals.contains_key(thread));
         let values: BTreeSet<_> = layout.spots.keys().filter(is_shown).map(|spot| layout.spots[spot].value).collect();
-        let links = Links::within_cells(plan, &values);
-        let need = pool.map_or(0, |pool| plan.room(pool)) + 1;
-        let mut parts = vec![(Cut::any_of(self.shared.clone(), Vec::new()), need)];
+        let [in_zones, in_cells] =
+            [Scope::Zones, Scope::Cells].map(|scope| Links::of_single_copies(plan, &values, scope));
+        let (mut failures, mut ranges) = (Vec::new(), BTreeMap::new());
         for &thread in self.terminals.keys() {
-            let locations = &cells.all[threads.all[thread].cell].locations;
+            let (data, in_zone) = (&threads.all[thread], self.escapes_in_zone(&in_zones, thread));
+            ranges.insert(
+                thread,
+                if in_zone.is_some() {
+                    &task.zones.all[data.zone].locations[..]
+                } else {
+                    &cells.all[data.cell].locations
+                },
+            );
+            failures.push((thread, in_zone.or_else(|| self.escapes_of(&in_cells, thread))?));
+        }
+        let pools = self.limiting_pools(&ranges, covers_all)?;
+        let pool = pools.iter().copied().exactly_one().ok().filter(|&pool| graph.is_even[pool]);
+        let dearer = pools.iter().filter(|_| pool.is_none()).map(|&pool| Escape::PaidOver(pool, plan.room(pool)));
+        let need = pool.map_or(0, |pool| plan.room(pool)) + 1;
+        let mut parts = vec![(Cut::any_of(self.shared.iter().copied().chain(dearer).collect(), Vec::new()), need)];
+        for (thread, escapes) in failures {
             let is_served =
-                pool.is_some_and(|pool| locations.iter().any(|&at| cells.pools[pool].registers.overlaps(at)));
-            let is_free = is_served && threads.all[thread].count == 1 && !self.bound.contains(&thread);
-            parts.push((Cut::any_of(self.escapes_of(&links, thread)?, Vec::new()), if is_free { 1 } else { need }));
+                pool.is_some_and(|pool| ranges[&thread].iter().any(|&at| cells.pools[pool].registers.overlaps(at)));
+            let is_tied = self.bound.contains(&thread) || self.related.contains(&thread);
+            let is_free = is_served && threads.all[thread].count == 1 && !is_tied;
+            parts.push((Cut::any_of(escapes, Vec::new()), if is_free { 1 } else { need }));
         }
         let escapes = parts.iter().flat_map(|(part, weight)| {
             part.escapes.iter().flat_map(|&escape| std::iter::repeat_n(escape, *weight as usize))

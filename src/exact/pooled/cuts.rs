@@ -37,6 +37,8 @@ pub enum Escape {
     },
     /// How many registers of the pool have their save cost paid.
     Paid(Pool),
+    /// More than so many have.
+    PaidOver(Pool, u32),
 }
 
 /// The copies at the spot `shared` are dealt out to claimants, no location to two. The gap that ends at `written`
@@ -94,7 +96,7 @@ impl Cut {
             | Escape::Several(spot, _)
             | Escape::CopiesOver(spot, ..) => Some(spot),
             Escape::Fresh(claim) => Some(claim.written),
-            Escape::Elsewhere { .. } | Escape::Paid(_) => None,
+            Escape::Elsewhere { .. } | Escape::Paid(_) | Escape::PaidOver(..) => None,
         };
         self.escapes.iter().filter_map(of_escape)
     }
@@ -193,5 +195,6 @@ fn measure(model: &Model, claims: &Claims, escape: Escape) -> (Sum, i32) {
             (Sum::from(1) - Sum::of(inside.map(|pick| &pick.picked)), 0)
         }
         Escape::Paid(pool) => (model.saved[pool].into(), 0),
+        Escape::PaidOver(pool, count) => (model.saved[pool].into(), count as i32),
     }
 }

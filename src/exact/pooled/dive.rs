@@ -38,7 +38,8 @@ impl<'s> Dive<'s> {
         mut refinement: Refinement<'s>,
         work: u64,
     ) -> Self {
-        let (&Search { task, sat_solver, seed, threads, .. }, budget) = (search, search.budget.fork(work));
+        let (&Search { task, sat_solver, seed, threads, most_offered, .. }, budget) =
+            (search, search.budget.fork(work));
         let (best, own) = (search.standing.known.best.clone(), budget.clone());
         let job = move || {
             let mut unobserved = |_: &_| {};
@@ -51,6 +52,7 @@ impl<'s> Dive<'s> {
                 sat_solver,
                 seed: seed.wrapping_add(work),
                 threads: 1,
+                most_offered,
             };
             own.count("dives", 1);
             let first_cost = search.standing.known.cost();

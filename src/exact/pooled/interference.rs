@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::plan::Plan;
 use super::threads::Threads;
 use crate::cost::Cost;
+use crate::engine::Task;
 use crate::engine::recipe::Test;
 use crate::exact::cells::Pool;
 use crate::exact::model::Frame;
@@ -31,8 +32,8 @@ pub struct Interference {
     /// For each thread, a position in `domains`.
     domain_of: Vec<usize>,
     domains: Vec<Vec<Location>>,
-    /// Whether a large file is only offered in part.
-    pub is_narrowed: bool,
+    /// For each domain, how many locations it was narrowed to, if a large file has more.
+    narrowed_to: Vec<Option<usize>>,
     /// For each pool with a save cost, whether nothing tells its registers apart.
     pub is_even: SecondaryMap<Pool, bool>,
     /// The pools of which only some registers are paid for, and it matters which.
@@ -41,13 +42,13 @@ pub struct Interference {
 
 impl Interference {
     /// Of a large file, `slack` times what the plan seems to need is offered. `None` if a thread meets itself.
-    pub fn new(plan: &Plan, threads: &Threads, slack: usize) -> Option<Self> {
+    pub fn new(plan: &Plan, threads: &Threads, slack: usize, most_offered: usize) -> Option<Self> {
         let (neighbours, peaks) = conflicts(plan, threads)?;
         let mut graph = Self {
             neighbours,
             domain_of: Vec::new(),
             domains: Vec::new(),
-            is_narrowed: false,
+            narrowed_to: Vec::new(),
             is_even: SecondaryMap::new(),
             rationed: Vec::new(),
         };
@@ -58,9 +59,10 @@ impl Interference {
             let key = (thread.zone, &thread.places, &thread.clobbers, thread.is_written);
             graph.domain_of.push(*known.entry(key).or_insert_with(|| {
                 let zone = &task.zones.all[thread.zone];
-                let mut allowed = thread.locations(task);
-                graph.domains.push(allowed.by_ref().take(slack * NARROWEST.max(2 * peaks[zone.file])).collect());
-                graph.is_narrowed |= !zone.is_unlimited && allowed.next().is_some();
+                let (mut allowed, offered) =
+                    (thread.locations(task), slack * NARROWEST.max(2 * peaks[zone.file]).min(most_offered));
+                graph.domains.push(allowed.by_ref().take(offered).collect());
+                graph.narrowed_to.push((!zone.is_unlimited && allowed.next().is_some()).then_some(offered));
                 is_written.push(thread.is_written);
                 graph.domains.len() - 1
             }));
@@ -96,6 +98,16 @@ impl Interference {
     /// Sorted.
     pub fn domain(&self, thread: usize) -> &[Location] {
         &self.domains[self.domain_of[thread]]
+    }
+
+    pub fn is_narrowed(&self, thread: usize) -> bool {
+        self.narrowed_to[self.domain_of[thread]].is_some()
+    }
+
+    /// What a thread accepts beyond the part of a large file that it is offered.
+    pub fn beyond(&self, task: &Task, threads: &Threads, thread: usize) -> Vec<Location> {
+        let offered = self.narrowed_to[self.domain_of[thread]];
+        offered.map(|offered| threads.all[thread].locations(task).skip(offered).collect()).unwrap_or_default()
     }
 
     pub fn meet(&self, a: usize, b: usize) -> bool {

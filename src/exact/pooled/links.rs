@@ -36,6 +36,20 @@ pub enum Node {
     Operand { stop: Stop, form: usize, operand: usize, region: Region },
 }
 
+impl Scope<'_> {
+    fn widen(self, region: Region) -> Region {
+        Region { bin: region.bin.filter(|_| self != Self::Zones), ..region }
+    }
+}
+
+impl Node {
+    pub fn in_zone(mut self) -> Self {
+        let (Self::Copy(_, region) | Self::Operand { region, .. }) = &mut self;
+        region.bin = None;
+        self
+    }
+}
+
 /// `earlier` starts `offset` after `later`. A relation has no direction, so the names mean nothing for it.
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -77,17 +91,17 @@ impl<'a> Links<'a> {
     /// Those of the values that can conflict, and the relations that fix no offset.
     pub fn of(plan: &Plan<'a>, scope: Scope<'a>) -> (Self, Vec<(usize, usize, Pair)>) {
         let mut links = Self::new(plan.frame, Some(scope));
-        let scoped = |region: Region| Region { bin: region.bin.filter(|_| scope != Scope::Zones), ..region };
+        let scoped = |region: Region| scope.widen(region);
         links.link_copies(plan, scoped, |value| plan.frame.webs.is_entangled[value]);
         let others = links.link_operands(plan, scoped, |_| true);
         (links, others)
     }
 
-    /// The links that keep a copy of one of these values in its very location.
-    pub fn within_cells(plan: &Plan<'a>, values: &BTreeSet<Value>) -> Self {
+    /// The links that keep the only copy of one of these values, in its cell or its zone, in its very location.
+    pub fn of_single_copies(plan: &Plan<'a>, values: &BTreeSet<Value>, scope: Scope) -> Self {
         let mut links = Self::new(plan.frame, None);
-        links.link_copies(plan, |region| region, |value| values.contains(&value));
-        links.link_operands(plan, |region| region, |offset| offset == 0);
+        links.link_copies(plan, |region| scope.widen(region), |value| values.contains(&value));
+        links.link_operands(plan, |region| scope.widen(region), |offset| offset == 0);
         links
     }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 
-use super::colouring::{Outcome, Puzzle, Tangle, colour};
+use super::colouring::{Core, Outcome, Puzzle, Tangle, colour, refute};
 use super::cores;
 use super::cuts::Cut;
 use super::interference::Interference;
@@ -40,7 +40,10 @@ pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cu
     }
     let budget = whole.slice(if is_thorough { WORK + 20 * plan.frame.layout.points.len() as u64 } else { QUICK_WORK });
     for slack in [1, 4] {
-        let Some(graph) = whole.timed("interference", || Interference::new(plan, &threads, slack)) else { break };
+        let Some(graph) = whole.timed("interference", || Interference::new(plan, &threads, slack, search.most_offered))
+        else {
+            break;
+        };
         let mut tangles = Vec::new();
         for _ in 0..UNTANGLING_ROUNDS {
             let puzzle = Puzzle { plan, threads: &threads, graph: &graph, tangles: &tangles };
@@ -48,8 +51,22 @@ pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cu
             let locations = match outcome {
                 Ok(Outcome::Coloured(locations)) => locations,
                 Ok(Outcome::Cores(_)) if !is_thorough => return Ok(Vec::new()),
-                Ok(Outcome::Cores(_)) if graph.is_narrowed && tangles.is_empty() => break,
+                Ok(Outcome::Cores(found))
+                    if found.iter().all(|core| core.threads.iter().any(|&own| graph.is_narrowed(own))) =>
+                {
+                    let Ok(Some(core)) =
+                        whole.timed("colouring", || refute(puzzle, search.sat_solver, &budget, search.seed))
+                    else {
+                        break;
+                    };
+                    whole.count("cores in large files", 1);
+                    return Ok(Vec::from_iter(whole.timed("finding cuts", || cores::cut(puzzle, &core))));
+                }
                 Ok(Outcome::Cores(found)) => {
+                    let is_related = |core: &&Core| {
+                        threads.relations.iter().any(|(a, b, _)| core.threads.contains(a) && core.threads.contains(b))
+                    };
+                    whole.count("cores with relations", found.iter().filter(is_related).count());
                     return Ok(whole
                         .timed("finding cuts", || found.iter().filter_map(|core| cores::cut(puzzle, core)).collect()));
                 }

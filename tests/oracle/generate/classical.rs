@@ -19,7 +19,7 @@ pub struct Scale {
 pub fn classical_instance(seed: u64, scale: Scale) -> Json {
     let dice = &mut Dice::new(seed);
     let target = target(dice, scale.registers);
-    let has_runs = dice.chance(20);
+    let has_runs = dice.chance(40);
     let variables: Vec<_> = (0..dice.between(2, scale.variables)).map(|number| format!("v{number}")).collect();
     let code = |dice: &mut Dice| -> Vec<String> {
         (0..dice.between(0, scale.instructions_per_block)).flat_map(|_| statement(dice, &variables, has_runs)).collect()
@@ -67,6 +67,9 @@ fn target(dice: &mut Dice, most_registers: usize) -> Json {
     if dice.chance(70) {
         registers["save_cost"] = json!({ format!("r{clobbered}..r{}", count - 1): dice.pick(&[1, 2, 5]) });
     }
+    if dice.chance(15) {
+        registers["save_cost"][format!("r{}", clobbered - 1)] = json!(3);
+    }
     let clobbers = [format!("r0..r{}", clobbered - 1)];
     json!({
         "files": { "r": registers, "stack": { "count": "unlimited", "memory": true } },
@@ -84,6 +87,13 @@ fn target(dice: &mut Dice, most_registers: usize) -> Json {
             "add": { "defs": ["d: r"], "uses": ["a: r", "b: r"] },
             "tied": { "defs": ["d: r"], "uses": ["a: r"], "require": ["d == a"] },
             "pair": { "uses": ["a: r", "b: r"], "require": ["b == a + 1"] },
+            "ascending": { "uses": ["a: r", "b: r"], "require": ["a < b"] },
+            "either": { "forms": [
+                { "uses": ["a: r", "b: r"], "require": ["a % 2 == 0", "b == a + 1"] },
+                { "uses": ["a: r", "b: r"], "cost": 1 }
+            ] },
+            "next": { "defs": ["d: r"], "uses": ["a: r"], "require": [dice.pick(&["d == a + 1", "d < a", "d != a"])] },
+            "two": { "defs": ["d: r", "e: r"], "require": [dice.pick(&["e == d + 1", "d < e"])] },
             "call": { "defs": ["d: r0"], "uses": ["a: r0"], "clobbers": clobbers },
             "pause": { "clobbers": clobbers }
         }
@@ -92,14 +102,16 @@ fn target(dice: &mut Dice, most_registers: usize) -> Json {
 
 fn statement(dice: &mut Dice, variables: &[String], has_runs: bool) -> Vec<String> {
     let [a, b, c] = [(); 3].map(|()| dice.pick(variables));
-    match dice.between(0, 14) {
+    match dice.between(0, if has_runs { 20 } else { 14 }) {
         0 => vec![format!("{a} = copy {b}")],
         1 | 2 => vec![format!("held = copy {a}"), format!("{a} = copy {b}"), format!("{b} = copy held")],
         3 | 4 => vec![format!("{a} = tied {b}")],
         5 | 6 => vec![format!("{a} = call {b}")],
         7 => vec!["pause".into()],
         8 => vec![format!("{a} = add {b}, {c}")],
-        9 if has_runs => vec![format!("pair {a}, {b}")],
+        15 | 16 => vec![format!("{} {a}, {b}", dice.pick(&["pair", "ascending", "either"]))],
+        17 | 18 => vec![format!("{a} = next {b}")],
+        19 | 20 if a != b => vec![format!("{a}, {b} = two")],
         9 => vec![format!("{a} = def")],
         // One result goes on under two names, and neither can stay where it was made.
         10..=12 => {
