@@ -82,7 +82,7 @@ fn no_pooled_cut_or_reduction_passes_the_optimum() {
     assert!(2 * searched > end - first && 4 * proved > 3 * searched);
     let cuts =
         ["chain cuts", "deadlock cuts", "core cuts", "cores with relations", "cores in large files", "claim cuts"];
-    for name in cuts.into_iter().chain(["crowds", "sparse layouts", "packing"]) {
+    for name in cuts.into_iter().chain(["crowds", "mending", "sparse layouts", "packing"]) {
         assert!(tallies.get(name).is_some_and(|&runs| runs >= 3), "too few instances set off {name}");
     }
 }

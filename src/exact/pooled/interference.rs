@@ -29,6 +29,8 @@ type Peaks = SecondaryMap<FileId, usize>;
 pub struct Interference {
     /// Sorted.
     pub neighbours: Vec<Vec<usize>>,
+    /// Whether some thread meets itself, so that there is no colouring.
+    pub is_knotted: bool,
     /// For each thread, a position in `domains`.
     domain_of: Vec<usize>,
     domains: Vec<Vec<Location>>,
@@ -41,11 +43,17 @@ pub struct Interference {
 }
 
 impl Interference {
-    /// Of a large file, `slack` times what the plan seems to need is offered. `None` if a thread meets itself.
-    pub fn new(plan: &Plan, threads: &Threads, slack: usize, most_offered: usize) -> Option<Self> {
-        let (neighbours, peaks) = conflicts(plan, threads)?;
+    /// Of a large file, `slack` times what the plan seems to need is offered.
+    pub fn new(plan: &Plan, threads: &Threads, slack: usize, most_offered: usize) -> Self {
+        let (mut neighbours, peaks) = conflicts(plan, threads);
+        let own = neighbours
+            .iter_mut()
+            .enumerate()
+            .map(|(thread, list)| list.extract_if(.., |other| *other == thread).count());
+        let is_knotted = own.sum::<usize>() > 0;
         let mut graph = Self {
             neighbours,
+            is_knotted,
             domain_of: Vec::new(),
             domains: Vec::new(),
             narrowed_to: Vec::new(),
@@ -68,7 +76,7 @@ impl Interference {
             }));
         }
         graph.drop_unpaid(plan, threads, &is_written);
-        Some(graph)
+        graph
     }
 
     /// Of a pool whose registers nothing tells apart, the first are as good as any.
@@ -203,8 +211,8 @@ pub fn overlapping(domain: &[Location], at: Location) -> std::ops::Range<usize> 
     domain.partition_point(|other| other.end() <= at.start)..domain.partition_point(|other| other.start < at.end())
 }
 
-/// Each thread's neighbours. `None` if one meets itself.
-fn conflicts(plan: &Plan, threads: &Threads) -> Option<(Vec<Vec<usize>>, Peaks)> {
+/// Each thread's neighbours, which may include itself.
+fn conflicts(plan: &Plan, threads: &Threads) -> (Vec<Vec<usize>>, Peaks) {
     let zone = |thread: usize| &plan.frame.task.zones.all[threads.all[thread].zone];
     let mut neighbours = vec![Vec::new(); threads.all.len()];
     let mut peaks = SecondaryMap::<FileId, usize>::new();
@@ -218,7 +226,6 @@ fn conflicts(plan: &Plan, threads: &Threads) -> Option<(Vec<Vec<usize>>, Peaks)>
         let others = &mut active[zone(thread).file];
         others.retain(|&(_, end)| end > start);
         for &(other, _) in others.iter() {
-            (other != thread).then_some(())?;
             neighbours[thread].push(other);
             neighbours[other].push(thread);
         }
@@ -230,5 +237,5 @@ fn conflicts(plan: &Plan, threads: &Threads) -> Option<(Vec<Vec<usize>>, Peaks)>
         list.sort_unstable();
         list.dedup();
     }
-    Some((neighbours, peaks))
+    (neighbours, peaks)
 }

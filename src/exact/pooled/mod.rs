@@ -8,11 +8,14 @@ mod cuts;
 mod deadlocks;
 mod dive;
 mod freezing;
+mod homes;
 mod interference;
 mod links;
+mod mending;
 mod packing;
 mod placement;
 mod plan;
+mod recolouring;
 mod refinement;
 mod threads;
 

@@ -15,40 +15,32 @@ use crate::target::Location;
 
 /// One copy of a thread, and its offset in its group.
 #[derive(Clone, Copy)]
-struct Member {
-    thread: usize,
-    offset: i64,
+pub struct Member {
+    pub thread: usize,
+    pub offset: i64,
 }
 
-struct Packing<'a> {
+pub struct Packing<'a> {
     task: &'a Task<'a>,
     threads: &'a Threads<'a>,
     /// For each register, the start and the end of each span in which it is taken.
     taken: FxHashMap<Location, BTreeMap<u32, u32>>,
     /// For each thread, its relations that fix no offset: the other thread, and whether that is the second.
     tests: Vec<Vec<(usize, Test, bool)>>,
-    locations: Locations,
+    pub locations: Locations,
 }
 
 /// `None` proves nothing.
 pub fn pack(task: &Task, threads: &Threads, budget: &Budget) -> Result<Option<Locations>, Stopped> {
     let Some(mut groups) = groups(threads) else { return Ok(None) };
-    let mut tests = vec![Vec::new(); threads.all.len()];
-    for &(a, b, pair) in threads.relations.iter().filter(|(_, _, pair)| pair.offset.is_none()) {
-        tests[a].push((b, pair.test, true));
-        tests[b].push((a, pair.test, false));
-    }
-    let locations = vec![Default::default(); threads.all.len()];
-    let mut packing = Packing { task, threads, taken: FxHashMap::default(), tests, locations };
-    let freedom =
-        |member: &Member| threads.all[member.thread].places.iter().map(|place| place.len()).min().unwrap_or(u64::MAX);
+    let mut packing = Packing::new(task, threads);
     let extent = |group: &[Member]| {
         group
             .iter()
             .map(|member| member.offset + i64::from(task.zones.all[threads.all[member.thread].zone].width))
             .max()
     };
-    groups.sort_by_cached_key(|group| (group.iter().map(freedom).min(), std::cmp::Reverse(extent(group))));
+    groups.sort_by_cached_key(|group| (freedom(threads, group), std::cmp::Reverse(extent(group))));
     for group in groups {
         budget.spend(1)?;
         if !threads.all[group[0].thread].locations(task).any(|first| packing.place(&group, first)) {
@@ -58,8 +50,18 @@ pub fn pack(task: &Task, threads: &Threads, budget: &Budget) -> Result<Option<Lo
     Ok(Some(packing.locations))
 }
 
+/// How many locations the most confined operand in a group may have.
+fn freedom(threads: &Threads, group: &[Member]) -> u64 {
+    group
+        .iter()
+        .flat_map(|member| &threads.all[member.thread].places)
+        .map(|place| place.len())
+        .min()
+        .unwrap_or(u64::MAX)
+}
+
 /// Each group starts with a member at offset 0, the lowest. `None` if offsets contradict each other.
-fn groups(threads: &Threads) -> Option<Vec<Vec<Member>>> {
+pub fn groups(threads: &Threads) -> Option<Vec<Vec<Member>>> {
     let owners = threads
         .all
         .iter()
@@ -111,9 +113,24 @@ fn groups(threads: &Threads) -> Option<Vec<Vec<Member>>> {
     Some(groups)
 }
 
-impl Packing<'_> {
+impl<'a> Packing<'a> {
+    pub fn new(task: &'a Task, threads: &'a Threads) -> Self {
+        let mut tests = vec![Vec::new(); threads.all.len()];
+        for &(a, b, pair) in threads.relations.iter().filter(|(_, _, pair)| pair.offset.is_none()) {
+            tests[a].push((b, pair.test, true));
+            tests[b].push((a, pair.test, false));
+        }
+        Self {
+            task,
+            threads,
+            taken: FxHashMap::default(),
+            tests,
+            locations: vec![Default::default(); threads.all.len()],
+        }
+    }
+
     /// Puts a group where its first member is at a location, if all of it fits there.
-    fn place(&mut self, group: &[Member], first: Location) -> bool {
+    pub fn place(&mut self, group: &[Member], first: Location) -> bool {
         let at = |member: &Member| {
             let width = self.task.zones.all[self.threads.all[member.thread].zone].width;
             Location {

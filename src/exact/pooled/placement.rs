@@ -32,18 +32,18 @@ pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cu
     let threads = whole.timed("interference", || Threads::new(plan));
     if plan.frame.layout.is_sparse || task.zones.all.values().any(|zone| zone.locations.len() > LARGE_ZONE) {
         let packed = whole.timed("packing", || pack(task, &threads, whole))?;
-        if packed
-            .is_some_and(|locations| offer(search, plan, &threads, &locations).is_some_and(|dearer| dearer.is_empty()))
-        {
+        if packed.is_some_and(|locations| {
+            offer(search, plan, &sketch(plan, &threads, &locations)).is_some_and(|dearer| dearer.is_empty())
+        }) {
             return Ok(Vec::new());
         }
     }
     let budget = whole.slice(if is_thorough { WORK + 20 * plan.frame.layout.points.len() as u64 } else { QUICK_WORK });
     for slack in [1, 4] {
-        let Some(graph) = whole.timed("interference", || Interference::new(plan, &threads, slack, search.most_offered))
-        else {
+        let graph = whole.timed("interference", || Interference::new(plan, &threads, slack, search.most_offered));
+        if graph.is_knotted {
             break;
-        };
+        }
         let mut tangles = Vec::new();
         for _ in 0..UNTANGLING_ROUNDS {
             let puzzle = Puzzle { plan, threads: &threads, graph: &graph, tangles: &tangles };
@@ -72,7 +72,7 @@ pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cu
                 }
                 Err(Stopped) => return whole.spend(0).map(|()| Vec::new()),
             };
-            let dearer = offer(search, plan, &threads, &locations).unwrap_or_default();
+            let dearer = offer(search, plan, &sketch(plan, &threads, &locations)).unwrap_or_default();
             let count = tangles.len();
             tangles.extend(dearer.into_iter().flat_map(|gap| cycles(plan, &threads, &locations, gap)));
             if search.standing.is_settled() || tangles.len() == count {
@@ -86,9 +86,8 @@ pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cu
     Ok(Vec::new())
 }
 
-/// Returns the gaps that cost more than the plan allows, unless the checker refuses the allocation.
-fn offer(search: &mut Search, plan: &Plan, threads: &Threads, locations: &Locations) -> Option<Vec<Gap>> {
-    let Frame { task, layout, .. } = plan.frame;
+pub fn sketch(plan: &Plan, threads: &Threads, locations: &Locations) -> Sketch {
+    let layout = plan.frame.layout;
     let mut sketch = Sketch::default();
     for (spot, data) in &layout.spots {
         let held = threads.of_spot[spot].iter().flat_map(|&thread| &locations[thread]);
@@ -98,8 +97,14 @@ fn offer(search: &mut Search, plan: &Plan, threads: &Threads, locations: &Locati
         let operands = threads.of_stop[stop].iter().map(|&thread| locations[thread][0]).collect();
         sketch.stops[stop] = taken.as_ref().map(|(choice, _)| Step { action: choice.action, operands });
     }
+    sketch
+}
+
+/// Returns the gaps that cost more than the plan allows, unless the checker refuses the allocation.
+pub fn offer(search: &mut Search, plan: &Plan, sketch: &Sketch) -> Option<Vec<Gap>> {
+    let Frame { task, layout, .. } = plan.frame;
     search.budget.timed("realising", || {
-        let Realisation { allocation, prices } = realise(task, layout, &sketch);
+        let Realisation { allocation, prices } = realise(task, layout, sketch);
         if let Some(allocation) = allocation {
             search.standing.try_offer(allocation).ok()?;
         }

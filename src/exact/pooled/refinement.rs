@@ -10,7 +10,7 @@ use super::cuts::{self, Cut, Escape};
 use super::freezing::Frozen;
 use super::links::Scope;
 use super::plan::Plan;
-use super::{chains, deadlocks, placement};
+use super::{WORK_BEFORE_DIVING, chains, deadlocks, mending, placement};
 use crate::budget::Stopped;
 use crate::engine::Task;
 use crate::engine::contraction::Role;
@@ -28,6 +28,8 @@ const ROWS_PER_WORK: usize = 40;
 const TOLERATED_RISE: u128 = 50;
 /// While plans grow heavier by more than one part in so many, none is worth freezing.
 const STEEP_RISE: u128 = 8;
+/// A plan is mended if the best allocation is heavier by more than one part in so many.
+const WORTH_MENDING: u128 = 100;
 
 #[derive(Clone)]
 pub struct Refinement<'a> {
@@ -120,6 +122,7 @@ impl<'a> Refinement<'a> {
         cuts.extend(news("deadlock cuts", budget.timed("finding cuts", || deadlocks::find(&plan))));
         let crowds = budget.timed("finding crowds", || anchors::crowds(&plan, self.restricted.is_some()));
         budget.count("crowds", crowds.len());
+        let has_levelled = weight - weight / STEEP_RISE <= std::mem::replace(&mut self.last_weight, weight);
         // Colouring is free to leave the plan's cells, and so may get around a crowd.
         if cuts.is_empty() && crowds.iter().all(|crowd| crowd.is_avoidable) {
             let cores = placement::run(search, &plan, crowds.is_empty())?;
@@ -130,6 +133,12 @@ impl<'a> Refinement<'a> {
                 cuts = news("claim cuts", budget.timed("finding cuts", || chains::find(&plan, Scope::Claims(&served))));
             }
             cuts.extend(news("core cuts", cores));
+        }
+
+        // A quick search does better to go on to the optimum, if it can.
+        let is_slow = self.restricted.is_some() || budget.work_done() >= WORK_BEFORE_DIVING || cuts.is_empty();
+        if is_slow && crowds.is_empty() && !layout.is_sparse && weight + weight / WORTH_MENDING < search.ceiling() {
+            mending::run(search, &plan)?;
         }
 
         let is_realised = weight >= search.ceiling();
@@ -144,7 +153,6 @@ impl<'a> Refinement<'a> {
                 .flat_map(|crowd| crowd.victims(task, layout, &self.traffic))
                 .map(|spot| layout.spots[spot].value),
         );
-        let has_levelled = weight - weight / STEEP_RISE <= std::mem::replace(&mut self.last_weight, weight);
         self.frozen = (has_levelled && !is_stuck).then(|| Arc::new(Frozen::new(&plan, at_fault)));
         self.learn(task, &cells, cuts, crowds);
         Ok(!is_over && !search.standing.is_settled())

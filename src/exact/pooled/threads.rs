@@ -69,8 +69,17 @@ pub struct Threads<'a> {
 
 impl<'a> Threads<'a> {
     pub fn new(plan: &Plan<'a>) -> Self {
+        Self::ending_where(plan, |_| false)
+    }
+
+    /// Threads that end wherever a move could go.
+    pub fn pieces(plan: &Plan<'a>) -> Self {
+        Self::ending_where(plan, |spot| plan.frame.layout.open_gap_into(spot).is_some())
+    }
+
+    fn ending_where(plan: &Plan<'a>, is_new: impl Fn(Spot) -> bool) -> Self {
         let mut threads = Self::default();
-        threads.add_copies(plan);
+        threads.add_copies(plan, is_new);
         threads.add_operands(plan);
         threads.merge();
         threads.add_spans(plan);
@@ -95,7 +104,7 @@ impl<'a> Threads<'a> {
     }
 
     /// A thread with several copies runs straight, and all that descends from it starts at its end.
-    fn add_copies(&mut self, plan: &Plan<'a>) {
+    fn add_copies(&mut self, plan: &Plan<'a>, is_new: impl Fn(Spot) -> bool) {
         let Frame { task, layout, webs, cells, .. } = plan.frame;
         let mut starts = Vec::new();
         for (spot, data) in &layout.spots {
@@ -107,6 +116,7 @@ impl<'a> Threads<'a> {
             let shelf = cells.shelf(data.value);
             for (bin, count) in plan.holdings(spot) {
                 let (cell, region, written) = (shelf.bins[bin], shelf.region_of(bin), plan.written(spot, bin..bin + 1));
+                let written = if is_new(spot) { count } else { written };
                 let earlier = data.source.and_then(|source| self.find(source, &[cell]));
                 let continued = earlier
                     .filter(|&thread| written == 0 && self.all[thread].count == count && (count == 1 || is_straight()));
