@@ -26,7 +26,7 @@ def main() -> int:
         "--rivals-python",
         default=os.environ.get("RIVALS_PYTHON"),
         metavar="PYTHON",
-        help="a Python that has highspy, ortools and python-sat; by default $RIVALS_PYTHON, or a venv under target/",
+        help="a Python that has highspy, ortools, python-sat and pandas; by default $RIVALS_PYTHON, or a new venv",
     )
     arguments = parser.parse_args()
     names = arguments.suites or list(SUITES)

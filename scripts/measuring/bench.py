@@ -41,6 +41,18 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Ending:
+    code: int
+    seconds: float
+    peak_mib: float
+    errors: str
+
+    @property
+    def fault(self) -> str:
+        return one_line(f"exit status {self.code} {self.errors[-200:]}")
+
+
+@dataclass(frozen=True)
 class Bench:
     binary: Path
     results: Path
@@ -70,18 +82,15 @@ class Bench:
 
     def run(self, job: Job) -> Run:
         with tempfile.TemporaryDirectory() as scratch:
-            output, usage = Path(scratch, "solution.json"), Path(scratch, "usage")
-            launch = [str(tools.launcher()), str(math.ceil(job.limit) + GRACE), str(usage), str(self.binary)]
-            with output.open("wb") as file:
-                ended = subprocess.run([*launch, *job.arguments()], stdout=file, stderr=subprocess.PIPE, check=True)
-            code, seconds, peak = usage.read_text().split()
-            run = Run(job.instance, job.engine, job.limit, float(seconds), int(peak) / 2**20)
+            output = Path(scratch, "solution.json")
+            ending = self.launch(job.arguments(), math.ceil(job.limit) + GRACE, output)
+            run = Run(job.instance, job.engine, job.limit, ending.seconds, ending.peak_mib)
             try:
                 solution = json.loads(output.read_bytes(), parse_float=Decimal, parse_int=Decimal)
             except ValueError:
                 solution = None
-            if solution is None or int(code) != EXIT_STATUSES[solution["status"]]:
-                run.fault = one_line(f"exit status {code} {ended.stderr.decode(errors='replace')[-200:]}")
+            if solution is None or ending.code != EXIT_STATUSES[solution["status"]]:
+                run.fault = ending.fault
                 return run
             run.status = "unsupported" if solution.get("unsupported") else solution["status"]
             run.cost = solution["cost"]
@@ -93,6 +102,15 @@ class Bench:
             if run.cost is not None:
                 run.fault = self.check(job.instance, output) or run.fault
             return run
+
+    def launch(self, arguments: Sequence[str | Path], patience: int, output: Path) -> Ending:
+        """The run is killed after `patience` seconds."""
+        usage = output.with_suffix(".usage")
+        command: list[str | Path] = [tools.launcher(), str(patience), usage, self.binary, *arguments]
+        with output.open("wb") as file:
+            ended = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, check=True)
+        code, seconds, peak = usage.read_text().split()
+        return Ending(int(code), float(seconds), int(peak) / 2**20, ended.stderr.decode(errors="replace"))
 
     def check(self, instance: Instance, solution: Path) -> str:
         key = instance.path, hashlib.sha256(solution.read_bytes()).digest()

@@ -43,17 +43,18 @@ class Report:
 
 def section(name: str, report: Report, only: str) -> str:
     selection = f" Only instances with `{only}` in their name." if only else ""
-    opening = f"{report.method}{selection} Rows: [{name}.tsv]({name}.tsv)."
+    opening = report.method + selection + (f" Rows: [{name}.tsv]({name}.tsv)." if report.rows else "")
     return "\n\n".join([f"## {name}", opening, f"Measured on {date.today()}: {hardware()}.", *report.paragraphs]) + "\n"
 
 
 def store(results: Path, name: str, report: Report, text: str, order: Sequence[str]) -> None:
     """Replaces one suite's rows and its section of the page, and keeps those of the others."""
     results.mkdir(parents=True, exist_ok=True)
-    with (results / f"{name}.tsv").open("w", encoding="utf-8", newline="") as table:
-        writer = csv.DictWriter(table, list(report.rows[0]), delimiter="\t", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(report.rows)
+    if report.rows:
+        with (results / f"{name}.tsv").open("w", encoding="utf-8", newline="") as table:
+            writer = csv.DictWriter(table, list(report.rows[0]), delimiter="\t", lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(report.rows)
     page = results / "README.md"
     old = re.split(r"\n(?=## )", page.read_text(encoding="utf-8"))[1:] if page.exists() else []
     sections = {part.split()[1]: part for part in [*old, text]}
@@ -68,5 +69,7 @@ def largest_peak(results: Path, suites: Sequence[str]) -> str:
         if (path := results / f"{suite}.tsv").exists():
             rows = csv.DictReader(path.read_text(encoding="utf-8").splitlines(), delimiter="\t")
             peaks += [(float(row["peak_mib"]), suite, row["instance"]) for row in rows]
+    if not peaks:
+        return ""
     mib, suite, instance = max(peaks)
     return f"The largest peak of memory in any suite's rows is {mib:.0f} MiB, on `{instance}` in [{suite}](#{suite}).\n"

@@ -45,5 +45,5 @@ def python_with(requirements: Iterable[str]) -> Path:
     python = WORK / "venv/bin/python"
     require([sys.executable, "-m", "venv", WORK / "venv"], "no venv could be made; try `scripts/setup python`")
     install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements]
-    require([python, *install], "the rivals could not be installed; --rivals-python names a Python that has them")
+    require([python, *install], "the packages could not be installed; --rivals-python names a Python that has them")
     return python

@@ -166,12 +166,16 @@ impl<'a> Scope<'a> {
         self.reads.extend(read.iter().map(|variable| variable.number));
         for position in uses.iter().flatten().copied().sorted_by_key(|&position| Reverse(position)) {
             self.open[position].is_read = true;
-            let is_crowded = self.open.len() + pattern.defs.len() > wanted;
+            let percent_closed = match wanted.checked_sub(self.open.len() + pattern.defs.len()) {
+                None => 95.0,
+                Some(0..=4) => 45.0,
+                Some(_) => 5.0,
+            };
             // Without a few values in the main bank, most ops would find no operands.
             let in_main_bank = |variable: &&Variable| self.palette.banks.first() == Some(&variable.kind.bank);
             let is_spare =
                 !in_main_bank(&&self.open[position]) || self.open.iter().filter(in_main_bank).nth(2).is_some();
-            if (is_spare || wanted == 0) && self.chance(if is_crowded { 95.0 } else { 45.0 }) {
+            if (is_spare || wanted == 0) && self.chance(percent_closed) {
                 self.open.remove(position);
             }
         }

@@ -2,18 +2,24 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../oracle/mod.rs"]
+mod oracle;
 
+mod labelling;
 mod listing;
 mod output;
+mod regret;
+mod resuming;
 mod statuses;
 mod steering;
 mod stopping;
 
 use std::io::Write;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use common::straight;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -57,6 +63,16 @@ impl Folder {
         names
     }
 
+    /// The text of a data set's shards.
+    fn shards(&self, set: &str) -> Vec<String> {
+        let paths = self.path().join(set).join("data").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        paths.sorted().map(|path| std::fs::read_to_string(path).unwrap()).collect()
+    }
+
+    fn records(&self, set: &str) -> Vec<Value> {
+        self.shards(set).concat().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// `arguments` are separated by spaces.
     fn start(&self, arguments: &str) -> Child {
         let mut command = Command::new(env!("CARGO_BIN_EXE_optimal-alloc"));
@@ -79,11 +95,16 @@ fn feed(child: &mut Child, input: impl ToString) {
     child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
 }
 
-impl Outcome {
-    fn of(child: Child) -> Self {
-        let output = child.wait_with_output().unwrap();
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self { status: output.status.code(), stdout, stderr }
+    }
+}
+
+impl Outcome {
+    fn of(child: Child) -> Self {
+        child.wait_with_output().unwrap().into()
     }
 
     #[track_caller]

@@ -75,7 +75,7 @@ fn as_lp(wcnf: &str) -> String {
 fn exported_optima(instance: &Value) -> [Option<f64>; 3] {
     let folder = Folder::with(instance);
     folder.run("export f.json -o m.lp").exits(0);
-    folder.run("export f.json --format mps -o m.mps").exits(0);
+    folder.run("export f.json -o m.mps").exits(0);
     folder.write("w.lp", as_lp(&folder.run("export f.json --format wcnf").exits(0).stdout));
     ["m.lp", "m.mps", "w.lp"]
         .map(|name| optimum_of_file(&folder.path().join(name)).map(|cost| (cost * 1000.0).round() / 1000.0))
@@ -96,4 +96,26 @@ fn each_exported_format_has_the_optimum_whatever_the_names() {
 fn the_exported_model_is_readable() {
     let model = Folder::with(&one_copy()).run("export f.json").exits(0).stdout;
     ["lower bound", "at.x.r1.p", "write.x.r1.p"].into_iter().for_each(|part| assert_contains(&model, part));
+}
+
+#[test]
+fn a_model_past_the_memory_limit_leaves_the_heuristic_allocation() {
+    let folder = Folder::with(&one_copy());
+    let solution = folder.run("solve f.json --memory-limit 1B --json").exits(0).json();
+    assert_eq!(claims(&solution), json!(["feasible", 1, 0]));
+    assert_contains(&solution["notes"][0], "memory limit");
+    folder.run("solve f.json --memory-limit 500").refused_with("with a unit");
+}
+
+#[test]
+fn reserves_add_up() {
+    let solution = Folder::with(&one_copy()).run("solve f.json --reserve r2, --reserve r1 --json").exits(3).json();
+    assert_eq!(solution["problem"]["restrictions"]["reserve"], json!(["r1..r2"]));
+}
+
+#[test]
+fn completions_know_the_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert_contains(Folder::with(&one_copy()).run(&format!("completions {shell}")).exits(0).stdout, "time-limit");
+    }
 }

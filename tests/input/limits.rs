@@ -82,6 +82,12 @@ fn operands() {
 }
 
 #[test]
+fn instructions() {
+    let instance = straight(json!({}), &vec!["use _"; 1_000_001]);
+    assert_contains(Instance::from_json(&instance.to_string()).unwrap_err(), "1000000");
+}
+
+#[test]
 fn constants_in_relations() {
     let relation = |constant| json!({ "ops": { "use": { "require": [format!("a + {constant} != 0")] } } });
     read(&straight(relation(1u64 << 31), &[]));

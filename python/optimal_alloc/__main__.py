@@ -1,0 +1,17 @@
+"""The `optimal-alloc` command."""
+
+import signal
+import sys
+from pathlib import Path
+
+from . import _core
+
+
+def main() -> int:
+    # Python would hold Ctrl-C back until the command returns.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _core.run_command(sys.argv, Path(sys.executable), Path(_core.__file__))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

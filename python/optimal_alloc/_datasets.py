@@ -1,0 +1,56 @@
+"""Reads what `optimal-alloc label` writes, one shard at a time."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from . import _core
+from ._documents import Record, Split
+
+_SPLITS = get_args(Split)
+# For each array that has a row for each node or edge, the array that says where each graph's rows start.
+_OFFSETS = {
+    **dict.fromkeys(
+        ["features", "file", "register", "width", "spilled", "bank_regret", "spill_regret"], "node_offsets"
+    ),
+    **dict.fromkeys(["affinity", "affinity_weight", "affinity_distance"], "affinity_offsets"),
+    "interference": "interference_offsets",
+}
+_PER_GRAPH = ("has_interference", "status", "split", "cost", "lower_bound")
+
+
+def load(folder: str | os.PathLike[str], split: Split | None = None) -> Iterator[Record]:
+    """The records of a data set in any format, or those of one split."""
+    records = (json.loads(line) for files in _shards(folder, split) for line in _core.lines(files[0]))
+    return (record for record in records if split in (None, record["split"]))
+
+
+def load_graphs(folder: str | os.PathLike[str], split: Split | None = None) -> Iterator[dict[str, Any]]:
+    """The NumPy arrays of each instance of a set that was labelled with `--format npz`, in the order of `load`."""
+    shards = _shards(folder, split)
+    if any(files[-1].suffix != ".npz" for files in shards):
+        raise _core.InputError(f"`{folder}` has no arrays; label it with `--format npz`")
+    graphs = (graph for files in shards for graph in _graphs(files[-1]))
+    return (graph for graph in graphs if split in (None, _SPLITS[graph["split"]]))
+
+
+def _shards(folder: str | os.PathLike[str], split: Split | None) -> list[list[Path]]:
+    if split is not None and split not in _SPLITS:
+        raise _core.InputError(f"unknown split `{split}`; choose from {', '.join(_SPLITS)}")
+    is_complete, shards = _core.shards(Path(folder))
+    if not is_complete:
+        warnings.warn(f"`{folder}` is unfinished; the command that began it resumes it", stacklevel=3)
+    return shards
+
+
+def _graphs(path: Path) -> Iterator[dict[str, Any]]:
+    import numpy
+
+    with numpy.load(path) as file:
+        arrays = dict(file)
+    for graph in range(len(arrays["status"])):
+        rows = {name: arrays[name][slice(*arrays[starts][graph : graph + 2])] for name, starts in _OFFSETS.items()}
+        yield rows | {name: arrays[name][graph] for name in _PER_GRAPH}

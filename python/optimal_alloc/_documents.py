@@ -1,0 +1,92 @@
+"""The types of the JSON documents. A later release may add keys."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias, TypedDict
+
+Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+"""A file's path, or its JSON as a dictionary or as text."""
+
+Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unknown"]
+Split: TypeAlias = Literal["train", "validation", "test"]
+
+
+class Breakdown(TypedDict):
+    forms: float
+    copies: float
+    cross_bank_moves: float
+    spills: float
+    reloads: float
+    rematerialisations: float
+    saves: float
+
+
+class _Refusal(TypedDict, total=False):
+    unsupported: str
+
+
+class Solution(_Refusal):
+    format: int
+    instance: str | None
+    engine: str | None
+    problem: dict[str, Any]
+    status: Status
+    cost: float | None
+    lower_bound: float | None
+    gap: float | None
+    breakdown: Breakdown | None
+    notes: list[str]
+    blocks: list[dict[str, Any]] | None
+
+
+class Fault(TypedDict):
+    kind: str
+    message: str
+
+
+class Verdict(TypedDict):
+    valid: bool
+    status: Status
+    cost: float | None
+    lower_bound: float | None
+    breakdown: Breakdown | None
+    fault: Fault | None
+
+
+class Regret(TypedDict):
+    value: str
+    decision: Literal["bank", "spill"]
+    choice: str
+    chosen: bool
+    status: Status
+    regret: float | None
+    at_least: float | None
+    at_most: float | None
+
+
+class Provenance(TypedDict):
+    version: str
+    engine: str | None
+    solvers: list[str]
+    effort: int | None
+    time_limit: float | None
+    memory_limit: int
+    seed: int
+
+
+class Record(TypedDict):
+    format: int
+    hash: str
+    name: str | None
+    project: str | None
+    split: Split
+    problem: Literal["allocation", "banks"]
+    instructions: int
+    status: Status
+    cost: float | None
+    lower_bound: float | None
+    heuristics: dict[str, float | None]
+    regret: list[Regret] | None
+    provenance: Provenance
+    instance: dict[str, Any]
+    solution: Solution

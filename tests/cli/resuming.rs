@@ -1,0 +1,69 @@
+//! A `label` run that is killed or runs out of disk loses nothing, and the same command finishes it.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::common::assert_contains;
+use crate::{Folder, Outcome, one_copy};
+
+const LABEL: &str = "label programs --banks --out set";
+
+/// With more records than one shard takes, and the set `whole` from an undisturbed run.
+fn prepared() -> Folder {
+    let folder = Folder::with(&one_copy());
+    folder.run("generate --target all --count 600 --size 10..14 --out programs").exits(0);
+    folder.run("label programs --banks --out whole").exits(0);
+    folder
+}
+
+fn finished_records(folder: &Folder) -> u64 {
+    folder.run("check set --json").exits(0).json()["records"].as_u64().unwrap()
+}
+
+fn assert_resumes(folder: &Folder) {
+    let earlier = finished_records(folder);
+    assert_contains(folder.run(LABEL).exits(0).stdout, &format!(" {earlier} labelled earlier"));
+    assert_eq!(folder.shards("set"), folder.shards("whole"));
+    assert_eq!(folder.read("set/manifest.json"), folder.read("whole/manifest.json"));
+}
+
+#[test]
+fn after_kills() {
+    let folder = prepared();
+    let count = |path: &str| folder.path().join(path).read_dir().map_or(0, Iterator::count);
+    let mut finished = 0;
+    // The last two come while the first shard is made, and just after.
+    for (path, wanted) in [("set/pending/part-0-of-1", 30), ("set/pending/part-0-of-1", 500), ("set/index", 1)] {
+        let mut run = folder.start(LABEL);
+        while count(path) < wanted && run.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        run.kill().unwrap();
+        run.wait().unwrap();
+        assert!(finished_records(&folder) >= finished.max(wanted as u64 / 2));
+        finished = finished_records(&folder);
+    }
+    assert_resumes(&folder);
+}
+
+#[test]
+#[cfg(unix)]
+fn after_a_shard_did_not_fit() {
+    let folder = prepared();
+    let script = format!("trap '' XFSZ; ulimit -f 200; exec \"$0\" {LABEL}");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", &script, env!("CARGO_BIN_EXE_optimal-alloc")]).current_dir(folder.path());
+    Outcome::from(limited.output().unwrap()).refused_with("the same command then resumes");
+    assert!(finished_records(&folder) >= 500);
+    assert_resumes(&folder);
+}
+
+#[test]
+fn after_a_shard_was_lost() {
+    let folder = prepared();
+    folder.run(LABEL).exits(0);
+    std::fs::remove_file(folder.path().join("set/data/part-0-of-1-00001.jsonl")).unwrap();
+    folder.run("check set").exits(1);
+    assert_contains(folder.run(LABEL).exits(0).stdout, "500 labelled earlier");
+    assert_eq!(folder.shards("set"), folder.shards("whole"));
+}
