@@ -110,3 +110,20 @@ fn a_model_past_the_memory_limit_is_not_built() {
     assert_eq!(solution.cost(), greedy(&instance).cost());
     assert_eq!(solution.notes(), ["the search ended at a model too large for the memory limit"]);
 }
+
+#[test]
+fn a_value_is_copied_before_a_move_destroys_it() {
+    let instance = serde_json::json!({ "format": 1, "target": "vector-predicate", "program": { "blocks": [
+        { "code": ["a = vconst", "m:mask8 = vcmp a, a"], "next": [{ "to": "loop" }] },
+        { "name": "loop", "freq": 8, "code": ["_ = call _, _, _, _", "n = pcount m", "branch n"],
+          "next": [{ "to": "loop", "freq": 7 }, { "to": "exit", "freq": 1 }] },
+        { "name": "exit" }
+    ] } });
+    let instance = common::read(&instance);
+    let solution = solved(&instance, Engine::Auto, SatSolver::Cadical, 5000);
+    // Each turn copies the mask, for 1, and compresses the copy. Expanding it again would cost 4.
+    assert_eq!(
+        (solution.status(), check(&instance, &solution).unwrap().copies.to_string()),
+        (Status::Optimal, "8".into())
+    );
+}

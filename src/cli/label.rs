@@ -28,7 +28,7 @@ pub struct Arguments {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: ShardFormat,
     /// The work allowed for each search; a rerun gives the same records
-    #[arg(long, value_name = "N", default_value = "200000")]
+    #[arg(long, value_name = "N", default_value = "100000")]
     effort: u64,
     /// Limit each search by time, not work; reruns may then differ
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true, conflicts_with = "effort")]

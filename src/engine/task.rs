@@ -95,6 +95,10 @@ impl<'a> Task<'a> {
         self.target.moves[way.mv].carries(ty) && self.zone_admits(ty, way.from) && self.zone_admits(ty, way.to)
     }
 
+    pub fn destroys_source(&self, way: &Way) -> bool {
+        self.moves[way.mv].clobbers_source
+    }
+
     /// Whether an operand is in a relation, or is both read and destroyed by a move.
     pub fn entangles(&self, action: Action, operand: usize) -> bool {
         let recipe = self.recipe(action);

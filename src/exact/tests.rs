@@ -54,7 +54,9 @@ fn bound(json: &serde_json::Value, optimum: Option<u64>, mode: Mode, tallies: &m
     let is_sound = optimum.is_none_or(|optimum| !known.is_infeasible && known.lower_bound.thousandths() <= optimum);
     assert!(is_sound, "bound {}, but the optimum is {optimum:?}\n{json}", known.lower_bound);
     assert!(known.cost().is_none_or(|cost| optimum.is_some_and(|optimum| cost.thousandths() >= optimum)), "{json}");
-    for name in budget.stats().tallies.iter().map(|tally| tally.name).chain(is_sparse.then_some("sparse layouts")) {
+    let is_fragile = webs.is_fragile.values().any(|&is_fragile| is_fragile);
+    let traits = [is_sparse.then_some("sparse layouts"), is_fragile.then_some("destroyed sources")];
+    for name in budget.stats().tallies.iter().map(|tally| tally.name).chain(traits.into_iter().flatten()) {
         *tallies.entry(name).or_default() += 1;
     }
     standing.is_settled()
@@ -82,7 +84,7 @@ fn no_pooled_cut_or_reduction_passes_the_optimum() {
     assert!(2 * searched > end - first && 4 * proved > 3 * searched);
     let cuts =
         ["chain cuts", "deadlock cuts", "core cuts", "cores with relations", "cores in large files", "claim cuts"];
-    for name in cuts.into_iter().chain(["crowds", "mending", "sparse layouts", "packing"]) {
+    for name in cuts.into_iter().chain(["crowds", "mending", "sparse layouts", "destroyed sources", "packing"]) {
         assert!(tallies.get(name).is_some_and(|&runs| runs >= 3), "too few instances set off {name}");
     }
 }

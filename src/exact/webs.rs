@@ -18,6 +18,8 @@ pub struct Webs {
     pub is_entangled: SecondaryMap<Value, bool>,
     /// Each location that holds it has been written. Only parameters that `_` alone feeds are not.
     pub is_grounded: SecondaryMap<Value, bool>,
+    /// A move that carries it out of a zone that it can reach destroys its source.
+    pub is_fragile: SecondaryMap<Value, bool>,
     /// By the index of a web of parameters.
     zones: Vec<Vec<Zone>>,
 }
@@ -74,7 +76,12 @@ impl Webs {
                 }
             }
         }
+        let is_fragile = |value: Value| {
+            let mut ways = zones[by_parameters[value.index()]].iter().flat_map(|&zone| &task.zones.leaving[zone]);
+            ways.any(|way| way.from != way.to && task.carries(way, task.ty(value)) && task.destroys_source(way))
+        };
         Self {
+            is_fragile: program.values.keys().map(|value| (value, is_fragile(value))).collect(),
             by_parameters,
             by_ties: webs.into_labeling(),
             by_relations: groups.into_labeling(),

@@ -31,7 +31,12 @@ pub struct Clauses {
 
 impl Clauses {
     pub fn new(solver: SatSolver, budget: &Budget, seed: u64) -> Self {
-        Self::with(Backend::new(solver, budget, seed), budget)
+        Self::with(Backend::new(solver, budget, seed, 1), budget)
+    }
+
+    /// For a small formula, whose steps are so quick that several count as one.
+    pub fn small(solver: SatSolver, budget: &Budget, seed: u64) -> Self {
+        Self::with(Backend::new(solver, budget, seed, 6), budget)
     }
 
     /// A formula's clauses, to be read through [`Self::list`].

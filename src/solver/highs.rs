@@ -28,8 +28,10 @@ const BASIC: HighsInt = 1;
 /// Of `simplex_dual_edge_weight_strategy`.
 const DEVEX: i32 = 1;
 const STEEPEST_EDGE: i32 = 2;
-/// Branch and bound calls back far less often than the simplex method. Its iterations count besides.
+/// Branch and bound calls back far less often than the simplex method. Its iterations count besides, and its cuts make
+/// them slower.
 const WORK_PER_MIP_CALLBACK: u64 = 100;
+const WORK_PER_MIP_ITERATION: u64 = 4;
 
 /// On these models, they cost more time than they save.
 const DISABLED_OPTIONS: [&str; 7] = [
@@ -321,7 +323,8 @@ unsafe extern "C" fn interrupt(
             unsafe { (*on_bound.cast::<&mut dyn FnMut(f64)>())(progress.mip_dual_bound) };
         }
         let iterations = progress.mip_total_lp_iterations.max(0) as u64;
-        work = WORK_PER_MIP_CALLBACK + iterations.saturating_sub(watch.iterations.replace(iterations));
+        let new = iterations.saturating_sub(watch.iterations.replace(iterations));
+        work = WORK_PER_MIP_CALLBACK + WORK_PER_MIP_ITERATION * new;
     }
     if let Some(answer) = answer {
         answer.user_interrupt = c_int::from(watch.budget.spend(work).is_err());

@@ -36,7 +36,7 @@ pub enum Backend {
 
 impl Backend {
     /// A solver that gives up for good once the budget is spent.
-    pub fn new(solver: SatSolver, budget: &Budget, seed: u64) -> Self {
+    pub fn new(solver: SatSolver, budget: &Budget, seed: u64, steps_per_work: u64) -> Self {
         let budget = budget.clone();
         match solver {
             SatSolver::Cadical => {
@@ -45,15 +45,17 @@ impl Backend {
                 for (option, value) in [("seed", (seed % 2_000_000_000) as i32), ("phase", 0)] {
                     cadical.set_option(option, value).expect("CaDiCaL has this option");
                 }
-                cadical.attach_terminator(move || match budget.spend(1) {
-                    Ok(()) => ControlSignal::Continue,
-                    Err(Stopped) => ControlSignal::Terminate,
+                let mut steps = 0;
+                cadical.attach_terminator(move || {
+                    steps += 1;
+                    let spent = budget.spend(u64::from(steps % steps_per_work == 0));
+                    if spent.is_ok() { ControlSignal::Continue } else { ControlSignal::Terminate }
                 });
                 Self::Cadical(cadical)
             }
             SatSolver::Varisat => {
                 let mut varisat = varisat::Solver::new();
-                varisat.write_proof(Tripwire(budget), ProofFormat::Varisat);
+                varisat.write_proof(Tripwire { budget, bytes_per_work: 64 * steps_per_work }, ProofFormat::Varisat);
                 Self::Varisat(Box::new(varisat))
             }
         }
@@ -107,11 +109,14 @@ fn to_varisat(lits: &[Lit]) -> Vec<varisat::Lit> {
 }
 
 /// varisat cannot be interrupted, but it stops when its proof cannot be written.
-struct Tripwire(Budget);
+struct Tripwire {
+    budget: Budget,
+    bytes_per_work: u64,
+}
 
 impl io::Write for Tripwire {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let spent = self.0.spend(bytes.len() as u64 / 64);
+        let spent = self.budget.spend(bytes.len() as u64 / self.bytes_per_work);
         spent.map(|()| bytes.len()).map_err(|Stopped| io::Error::other("the budget is spent"))
     }
 

@@ -2,6 +2,7 @@
 //! HiGHS's own, and each bound that prunes is certified.
 
 use cranelift_entity::EntityRef;
+use itertools::Itertools;
 
 use super::certificate::Certificate;
 use super::highs::{Basis, Ending, Highs};
@@ -11,7 +12,7 @@ use super::{Assignment, Formula, Query, Var};
 use crate::budget::Stopped;
 
 /// After so many nodes, cuts and better branching are likely to pay.
-const MOST_NODES: usize = 60;
+const MOST_NODES: usize = 200;
 
 pub struct Tree<'a> {
     formula: &'a Formula,
@@ -48,15 +49,12 @@ impl<'a> Tree<'a> {
             ending => return Ok(ending == Ending::Infeasible),
         }
         let (point, multipliers) = self.highs.solution();
-        let bound =
-            Certificate::new(self.formula, self.unit, multipliers.into_iter()).bound_within(self.formula, &self.ranges);
+        let certificate = Certificate::new(self.formula, self.unit, multipliers.iter().copied());
+        let bound = certificate.bound_within(self.formula, &self.ranges);
         if self.nodes == 1 {
             (query.on_bound)(bound.min(self.ceiling));
         }
-        let fraction = |var: Var| (point[var.index()] - point[var.index()].round()).abs();
-        let fractional = self.formula.variables().iter().filter(|&(var, _)| fraction(var) > TOLERANCE);
-        let stake = |(var, weight): &(Var, u128)| fraction(*var) * (*weight as f64 + 1.0);
-        let chosen = fractional.map(|(var, data)| (var, data.weight)).max_by(|a, b| stake(a).total_cmp(&stake(b)));
+        let chosen = self.most_at_stake(&point, &multipliers);
         if let Some(found) = chosen
             .is_none()
             .then(|| self.highs.rounded())
@@ -67,7 +65,7 @@ impl<'a> Tree<'a> {
         }
         let is_closed =
             |tree: &Self, query: &Query| bound >= tree.ceiling || (tree.best.is_some() && tree.ceiling <= query.enough);
-        let Some((var, _)) = chosen.filter(|_| self.nodes < MOST_NODES) else { return Ok(is_closed(self, query)) };
+        let Some(var) = chosen.filter(|_| self.nodes < MOST_NODES) else { return Ok(is_closed(self, query)) };
 
         let ([least, most], value) = (self.ranges[var.index()], point[var.index()]);
         let below = (value as u32).clamp(least, most.max(least + 1) - 1);
@@ -85,6 +83,18 @@ impl<'a> Tree<'a> {
         }
         self.set_range(var, [least, most]);
         Ok(true)
+    }
+
+    /// The fractional variable whose fraction is worth the most, by its weight and the prices of its rows.
+    fn most_at_stake(&self, point: &[f64], multipliers: &[f64]) -> Option<Var> {
+        let mut prices = self.formula.variables().values().map(|data| (data.weight / self.unit) as f64).collect_vec();
+        for (row, price) in self.formula.rows().zip(multipliers).filter(|(_, price)| **price != 0.0) {
+            row.terms.iter().for_each(|term| prices[term.0.index()] += price.abs());
+        }
+        let fraction = |var: &Var| (point[var.index()] - point[var.index()].round()).abs();
+        let stake = |var: &Var| fraction(var) * (prices[var.index()] + 1.0);
+        let fractional = self.formula.variables().keys().filter(|var| fraction(var) > TOLERANCE);
+        fractional.max_by(|a, b| stake(a).total_cmp(&stake(b)))
     }
 
     fn set_range(&mut self, var: Var, range: [u32; 2]) {

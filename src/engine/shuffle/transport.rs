@@ -56,9 +56,11 @@ impl Gap<'_, '_> {
             for way in ways.filter(|way| self.task.carries(way, self.task.ty(value))) {
                 let is_swap = self.task.target.moves[way.mv].is_swap;
                 let action = Action::Move { id: way.mv, value: Some(value).filter(|_| !is_swap) };
+                let is_undone = self.task.destroys_source(way) && self.wanted.holds(source, value);
+                let restoring = is_undone.then(|| self.routes().moving(value, way.to, way.from)).flatten();
                 let mut offer = |landing, rest| {
                     hops.push(Hop {
-                        total: self.routes().of_way(way).then(rest),
+                        total: self.routes().of_way(way).then(rest).then(restoring.unwrap_or_default()),
                         action,
                         source: Some(source),
                         landing,

@@ -2,7 +2,8 @@
 //!
 //! The first write into a zone that lacks the value pays for the way that it takes, from a zone that has the
 //! value by then. Every other write pays at least the cheapest way into its zone. So one reload can feed two
-//! copies, and a swap does two writes at half its cost each. Order, temps and clobbers are ignored.
+//! copies, and a swap does two writes at half its cost each. Order, temps and clobbers of other
+//! registers than the source are ignored.
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -139,7 +140,35 @@ impl Model<'_> {
         let brought = transfer.entering(|entrance| shelf.banks.contains(&entrance.zone) && !is_bank(entrance.source));
         self.formula.at_most(&later.in_banks, brought + &earlier.in_banks);
         self.ground(&transfer, earlier, shelf.zones.len());
+        if cells.plenty.is_none() && self.frame.webs.is_fragile[value] {
+            self.use_up_sources(gap, value, &transfer, [earlier, later]);
+        }
         transfer
+    }
+
+    /// Where every way from one zone to another destroys its source, taking one uses up a copy. The writes of a bin
+    /// are capped at its size, so those that only replace such a copy are counted apart.
+    fn use_up_sources(&mut self, gap: Gap, value: Value, transfer: &Transfer, [earlier, later]: [&Stock; 2]) {
+        let (task, cells) = (self.frame.task, self.frame.cells);
+        let shelf = cells.shelf(value);
+        for (zone, (from, bins)) in shelf.zones.iter().enumerate() {
+            let is_destructive = |entrance: &Entrance| {
+                let ways = task.zones.leaving[*from].iter().filter(|way| way.to == shelf.zones[entrance.zone].0);
+                entrance.source == Source::Zone(zone)
+                    && ways.filter(|way| task.carries(way, task.ty(value))).all(|way| task.destroys_source(way))
+            };
+            let exits = transfer.entrances.iter().filter(|entrance| is_destructive(entrance)).count() as u32;
+            if exits == 0 || task.zones.all[*from].is_unlimited {
+                continue;
+            }
+            let mut supply = earlier.copies(bins.clone()) + Sum::of(&transfer.written[bins.clone()]);
+            if let Some(price) = self.sources(value, zone).into_iter().map(|(_, price)| price).min() {
+                let replacements = self.formula.count(exits);
+                self.charge_gap(gap, replacements, price);
+                supply += Sum::from(replacements);
+            }
+            self.formula.at_most(later.copies(bins.clone()) + transfer.entering(is_destructive), supply);
+        }
     }
 
     /// Adds a flag for a write from outside into a zone that has the value. Any write has paid the cheapest way in,

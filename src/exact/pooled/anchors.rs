@@ -25,6 +25,9 @@ const SPARE_VICTIMS: usize = 3;
 /// is needed.
 pub fn focus(task: &Task, layout: &Layout, webs: &Webs) -> Focus {
     let (program, mut focus) = (task.program, Focus::default());
+    for value in program.values.keys().filter(|&value| webs.is_fragile[value]) {
+        focus.count(program, value, Counting::InRegisters);
+    }
     for stop in layout.stops.values() {
         let data = &program.insts[stop.inst];
         for (_, recipe) in task.forms(stop.inst) {
@@ -52,10 +55,12 @@ pub fn focus(task: &Task, layout: &Layout, webs: &Webs) -> Focus {
 }
 
 /// The spots that instructions and edges mention, and those that meet a clobber or a fixed register.
-pub fn initial(task: &Task, layout: &Layout, cells: &Cells) -> Anchors {
+pub fn initial(task: &Task, layout: &Layout, webs: &Webs, cells: &Cells) -> Anchors {
     let program = task.program;
     let mut anchors = Anchors::default();
-    for (spot, _) in layout.spots.iter().filter(|(_, data)| task.is_recomputed(data.value)) {
+    // The moves of a fragile value cannot be pushed past a read.
+    let is_pinned = |value: Value| task.is_recomputed(value) || webs.is_fragile[value];
+    for (spot, _) in layout.spots.iter().filter(|(_, data)| is_pinned(data.value)) {
         anchors.roles[spot] = Role::Anchored;
     }
     for (edge, data) in &program.edges {

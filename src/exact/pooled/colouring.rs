@@ -175,7 +175,7 @@ impl<'a> Colouring<'a> {
     }
 
     fn solve(&self, solver: SatSolver, budget: &Budget, seed: u64) -> Result<Result<Assignment, Core>, Stopped> {
-        let mut clauses = Clauses::new(solver, budget, seed);
+        let mut clauses = Clauses::small(solver, budget, seed);
         let assumed = self.served.iter().flatten().chain(&self.untangled).copied().collect_vec();
         Ok(clauses.satisfy(&self.formula, &assumed)?.map_err(|core| {
             let core = clauses.shrink(core);

@@ -19,8 +19,8 @@ use crate::exact::model::Frame;
 use crate::exact::realise::{Realisation, Sketch, realise};
 
 /// Colouring may be as hard as the whole problem.
-const WORK: u64 = 60_000;
-const QUICK_WORK: u64 = 1000;
+const WORK: u64 = 12_000;
+const QUICK_WORK: u64 = 300;
 /// How often a colouring whose copies form cycles is tried again.
 const UNTANGLING_ROUNDS: usize = 12;
 /// A zone with more locations is packed before it is coloured.
@@ -38,7 +38,7 @@ pub fn run(search: &mut Search, plan: &Plan, is_thorough: bool) -> Result<Vec<Cu
             return Ok(Vec::new());
         }
     }
-    let budget = whole.slice(if is_thorough { WORK + 20 * plan.frame.layout.points.len() as u64 } else { QUICK_WORK });
+    let budget = whole.slice(if is_thorough { WORK + 4 * plan.frame.layout.points.len() as u64 } else { QUICK_WORK });
     for slack in [1, 4] {
         let graph = whole.timed("interference", || Interference::new(plan, &threads, slack, search.most_offered));
         if graph.is_knotted {

@@ -53,7 +53,7 @@ pub struct Refinement<'a> {
 impl<'a> Refinement<'a> {
     pub fn new(task: &Task, layout: &'a Layout, webs: &'a Webs) -> Self {
         let focus = anchors::focus(task, layout, webs);
-        let anchors = anchors::initial(task, layout, &Cells::pooled(task, webs, layout, &focus));
+        let anchors = anchors::initial(task, layout, webs, &Cells::pooled(task, webs, layout, &focus));
         Self {
             layout,
             webs,

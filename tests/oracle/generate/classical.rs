@@ -18,7 +18,7 @@ pub struct Scale {
 
 pub fn classical_instance(seed: u64, scale: Scale) -> Json {
     let dice = &mut Dice::new(seed);
-    let target = target(dice, scale.registers);
+    let mut target = target(dice, scale.registers);
     let has_runs = dice.chance(40);
     let variables: Vec<_> = (0..dice.between(2, scale.variables)).map(|number| format!("v{number}")).collect();
     let code = |dice: &mut Dice| -> Vec<String> {
@@ -57,7 +57,28 @@ pub fn classical_instance(seed: u64, scale: Scale) -> Json {
     ending.extend(variables.iter().filter_map(|name| {
         Some(json!(format!("{} {name}", dice.pick(&[Some("use"), Some("use"), Some("ret"), None])?)))
     }));
+    if dice.chance(20) {
+        add_destructive_bank(dice, &mut target, &mut blocks, &variables);
+    }
     json!({ "format": 1, "name": format!("classical-{seed}"), "target": target, "program": { "blocks": blocks } })
+}
+
+/// One more register, which some instructions read, and which a value reaches by giving up the one it was in.
+fn add_destructive_bank(dice: &mut Dice, target: &mut Json, blocks: &mut [Json], variables: &[String]) {
+    target["files"]["p"] = json!({ "count": 1 });
+    target["ops"]["test"] = json!({ "uses": ["a: p"] });
+    let moves = target["moves"].as_array_mut().unwrap();
+    moves.push(json!({ "from": "r", "to": "p", "cost": 1, "clobbers": ["src"] }));
+    match dice.between(0, 3) {
+        0 => moves.push(json!({ "from": "r", "to": "p", "cost": 2 })),
+        1 => moves.push(json!({ "from": "p", "to": "r", "cost": 1, "clobbers": ["src"] })),
+        2 => moves.push(json!({ "from": "p", "to": "r", "cost": 3 })),
+        _ => {}
+    }
+    for block in &mut blocks[1..] {
+        let code = block["code"].as_array_mut().unwrap();
+        code.insert(dice.between(0, code.len()), json!(format!("test {}", dice.pick(variables))));
+    }
 }
 
 fn target(dice: &mut Dice, most_registers: usize) -> Json {
