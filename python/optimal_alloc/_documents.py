@@ -21,11 +21,7 @@ class Breakdown(TypedDict):
     saves: float
 
 
-class _Refusal(TypedDict, total=False):
-    unsupported: str
-
-
-class Solution(_Refusal):
+class Solution(TypedDict):
     format: int
     instance: str | None
     engine: str | None
@@ -36,6 +32,7 @@ class Solution(_Refusal):
     gap: float | None
     breakdown: Breakdown | None
     notes: list[str]
+    unsupported: str | None
     blocks: list[dict[str, Any]] | None
 
 

@@ -78,7 +78,7 @@ fn no_pooled_cut_or_reduction_passes_the_optimum() {
         searched += 1;
         proved += u64::from(bound(&json, optimum, Mode::Plain, &mut tallies));
         bound(&json, optimum, Mode::Sparse, &mut tallies);
-        _ = [2, 3].map(|offered| bound(&json, optimum, Mode::Narrowed(offered), &mut tallies));
+        _ = [1, 2, 3].map(|offered| bound(&json, optimum, Mode::Narrowed(offered), &mut tallies));
     }
     println!("{searched} searched, {proved} proved by the pooled model; runs that used each step: {tallies:#?}");
     assert!(2 * searched > end - first && 4 * proved > 3 * searched);
