@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::common::{assert_contains, straight, with};
-use crate::{Folder, claims, one_copy};
+use crate::{Folder, Outcome, claims, one_copy};
 
 fn generated(count: usize) -> Folder {
     let folder = Folder::with(&one_copy());
@@ -100,4 +100,14 @@ fn nothing_of_the_users_is_overwritten() {
     folder.run("label f.json --out set --banks").refused_with("other options");
     folder.run("generate --target all --size 13 --out programs").refused_with("holds another instance");
     folder.run("label f.json --out set --scheduler here").refused_with("Python package");
+}
+
+#[test]
+fn the_sets_of_every_format_version_still_open() {
+    let folder = Folder::with(&one_copy());
+    for set in ["format-1-npz", "format-1-parquet"] {
+        let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(set);
+        let outcome = Outcome::of(folder.command("check").arg(path).spawn().unwrap());
+        assert_contains(outcome.exits(0).stdout, "valid: 2 records");
+    }
 }

@@ -74,10 +74,15 @@ impl Folder {
     }
 
     /// `arguments` are separated by spaces.
-    fn start(&self, arguments: &str) -> Child {
+    fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_optimal-alloc"));
         command.args(arguments.split_whitespace()).current_dir(self.path());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn start(&self, arguments: &str) -> Child {
+        self.command(arguments).spawn().unwrap()
     }
 
     fn run(&self, arguments: &str) -> Outcome {
