@@ -64,7 +64,7 @@ fn bound(json: &serde_json::Value, optimum: Option<u64>, mode: Mode, tallies: &m
 
 #[test]
 fn no_pooled_cut_or_reduction_passes_the_optimum() {
-    let seeds = std::env::var("POOLED_SEEDS").unwrap_or("0..500".into());
+    let seeds = std::env::var("POOLED_SEEDS").unwrap_or("0..800".into());
     let (first, end) =
         seeds.split_once("..").map(|(first, end)| (first.parse().unwrap(), end.parse::<u64>().unwrap())).unwrap();
     let (mut tallies, mut searched, mut proved) = (BTreeMap::new(), 0, 0);

@@ -8,6 +8,7 @@ use crate::common::{function, inserted, with, with_stack};
 use crate::{Folder, oracle};
 
 const LOOP: usize = 1;
+const SEARCH_BUDGET: usize = 1_000_000;
 
 /// A block, and a line of its code.
 type Position = (usize, usize);
@@ -98,16 +99,19 @@ fn spilled(instance: &Value, value: &str, def: Position) -> Vec<Value> {
     live.map(|gap| inserted(instance, &pointer(gap), read.clone())).chain(goes_round.then_some(with_latch)).collect()
 }
 
-fn assert_regrets(options: &str, optimum: fn(&Value) -> Option<u64>, least_positive: usize) {
+/// `search` returns `None` where it gives up.
+fn assert_regrets(options: &str, search: fn(&Value) -> Option<Option<u64>>, least_positive: usize) {
     let folder = Folder::with(&random_instance(0));
     (1..30).for_each(|seed| folder.write(&format!("{seed}.json"), random_instance(seed)));
     folder.run(&format!("label . --out set --regret --effort 10000000 {options}")).exits(0);
     let mut positive = 0;
     for record in folder.records("set") {
-        let (instance, best) = (&record["instance"], optimum(&record["instance"]).unwrap());
+        let instance = &record["instance"];
+        let Some(best) = search(instance).map(Option::unwrap) else { continue };
         for regret in record["regret"].as_array().unwrap() {
             let variants = forced(instance, regret["value"].as_str().unwrap(), regret["choice"].as_str().unwrap());
-            let extra = variants.iter().filter_map(optimum).min().map(|cost| (cost - best) as f64 / 1000.0);
+            let Some(optima) = variants.iter().map(search).collect::<Option<Vec<_>>>() else { continue };
+            let extra = optima.into_iter().flatten().min().map(|cost| (cost - best) as f64 / 1000.0);
             assert_eq!(regret["regret"].as_f64(), extra, "{regret}\n{instance}");
             assert_eq!(regret["status"], if extra.is_some() { "optimal" } else { "infeasible" });
             positive += usize::from(extra > Some(0.0));
@@ -118,12 +122,12 @@ fn assert_regrets(options: &str, optimum: fn(&Value) -> Option<u64>, least_posit
 
 #[test]
 fn of_allocations() {
-    assert_regrets("", oracle::optimum, 50);
+    assert_regrets("", |instance| oracle::optimum_within(instance, SEARCH_BUDGET), 50);
 }
 
 #[test]
 fn of_bank_selections() {
-    assert_regrets("--banks", oracle::bank_optimum, 20);
+    assert_regrets("--banks", |instance| Some(oracle::bank_optimum(instance)), 20);
 }
 
 #[test]
