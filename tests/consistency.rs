@@ -14,7 +14,7 @@ use oracle::Scale;
 use serde_json::{Value, json};
 
 const MID: Scale = Scale { registers: 9, variables: 9, regions: 3, instructions_per_block: 5 };
-const WORK: u64 = 30_000;
+const WORK: u64 = 40_000;
 const HEURISTICS: [Engine; 5] =
     [Engine::Greedy, Engine::LinearScan, Engine::Colouring, Engine::Priority, Engine::Regalloc2];
 
