@@ -109,6 +109,8 @@ pub struct Breakdown {
     pub rematerialisations: Cost,
     /// Save costs of the registers written.
     pub saves: Cost,
+    /// Split costs of the edges that have code.
+    pub edge_splits: Cost,
 }
 
 impl Breakdown {
@@ -127,7 +129,7 @@ impl Breakdown {
     }
 
     /// Each part under its JSON key.
-    pub(crate) fn parts(&self) -> [(&'static str, Cost); 7] {
+    pub(crate) fn parts(&self) -> [(&'static str, Cost); 8] {
         [
             ("forms", self.forms),
             ("copies", self.copies),
@@ -136,15 +138,19 @@ impl Breakdown {
             ("reloads", self.reloads),
             ("rematerialisations", self.rematerialisations),
             ("saves", self.saves),
+            ("edge_splits", self.edge_splits),
         ]
     }
 }
 
-/// One indented line for each part.
+/// One indented line for each part. Few programs price edges, so that line is there only if it is not 0.
 impl fmt::Display for Breakdown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.parts().iter().map(|(_, cost)| cost.to_string().len()).max().unwrap_or(0);
         let label = |key: &str| key.replace("cross_", "cross-").replace('_', " ");
-        f.write_str(&self.parts().map(|(key, cost)| format!("  {:20}{cost:>width$}", label(key))).join("\n"))
+        let shown = self.parts().into_iter().filter(|&(key, cost)| key != "edge_splits" || cost > Cost::ZERO);
+        f.write_str(
+            &shown.map(|(key, cost)| format!("  {:20}{cost:>width$}", label(key))).collect::<Vec<_>>().join("\n"),
+        )
     }
 }

@@ -80,7 +80,13 @@ impl Describer<'_> {
             let edges = block.outgoing.iter().map(|&edge| &program.edges[edge]).map(|edge| {
                 let params = program.blocks[edge.to].params.iter().zip(&edge.args);
                 let bindings = params.filter_map(|(param, &arg)| Some((*values.known.get(param)?, number(arg))));
-                json!([edge.to.as_u32(), edge.freq.0, edge.allows_moves, bindings.sorted().collect_vec()])
+                let parts = [
+                    json!(edge.to.as_u32()),
+                    json!(edge.freq.0),
+                    json!(edge.allows_moves),
+                    json!(bindings.sorted().collect_vec()),
+                ];
+                parts.into_iter().chain((edge.split_cost > 0).then(|| json!(edge.split_cost))).collect_vec()
             });
             json!([block.freq.0, code.collect_vec(), edges.collect_vec()])
         });

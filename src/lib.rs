@@ -22,6 +22,7 @@ mod heuristic;
 mod identity;
 mod instance;
 mod label;
+mod llvm;
 mod program;
 #[cfg(feature = "python")]
 mod python;

@@ -19,6 +19,7 @@ class Breakdown(TypedDict):
     reloads: float
     rematerialisations: float
     saves: float
+    edge_splits: float
 
 
 class Solution(TypedDict):

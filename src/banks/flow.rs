@@ -47,7 +47,7 @@ impl Flow {
         let mut flow = Self::default();
         let anchors = flow.connect(machine);
         let mut contraction = Contraction::new(flow.roles(machine, anchors));
-        flow.arcs.iter().for_each(|arc| contraction.connect(arc.from, arc.to, arc.site.map(|(_, freq)| freq)));
+        flow.arcs.iter().for_each(|arc| contraction.connect(arc.from, arc.to, arc.site.map(|(_, freq)| freq), false));
         contraction.contract();
         flow.stations = (0..flow.nodes.len()).map(|node| contraction.station(node)).collect();
         flow.arcs.retain(|arc| flow.stations[arc.from] != flow.stations[arc.to]);

@@ -14,6 +14,8 @@ use crate::target::{Location, Move};
 pub struct Banks(BTreeSet<(Value, Location)>);
 
 impl Machine for Banks {
+    const PAYS_FOR_SPLITS: bool = false;
+
     fn enter(&mut self, subject: Subject, bank: Location, value: Value) -> Result<(), Fault> {
         let data = &subject.program.values[value];
         if let Some(ty) = data.ty.map(|ty| &subject.target.types[ty]).filter(|ty| !ty.place.touches(bank)) {

@@ -13,7 +13,12 @@ use crate::cost::{Breakdown, Cost};
 use crate::instance::Instance;
 use crate::program::Program;
 use crate::solution::{Kind, Solution, Status};
-use crate::target::Target;
+use crate::target::{Form, Location, Target};
+
+/// Whether a form allows its operands in these locations.
+pub(crate) fn suits(target: &Target, form: &Form, at: &[Location]) -> bool {
+    operands::check(target, form, at).is_ok()
+}
 
 pub(crate) fn replay(
     kind: Kind,

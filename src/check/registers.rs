@@ -16,6 +16,8 @@ pub struct Registers {
 }
 
 impl Machine for Registers {
+    const PAYS_FOR_SPLITS: bool = true;
+
     fn enter(&mut self, subject: Subject, location: Location, value: Value) -> Result<(), Fault> {
         if let Some((other, _)) = self.overlapping(location) {
             let [a, b] = [other, location].map(|location| subject.target.location_name(location));

@@ -28,6 +28,8 @@ impl Subject<'_> {
 
 /// A state of the machine, which starts empty.
 pub trait Machine: Clone + Default {
+    const PAYS_FOR_SPLITS: bool;
+
     /// Adds what a block's entry states.
     fn enter(&mut self, subject: Subject, location: Location, value: Value) -> Result<(), Fault>;
     fn expect(&self, subject: Subject, location: Location, value: Value) -> Result<(), Fault>;
@@ -129,7 +131,7 @@ impl<'a> Replay<'a> {
         Ok(positions)
     }
 
-    fn edge(&mut self, number: usize, edge: Edge, mut state: impl Machine) -> Result<(), Fault> {
+    fn edge<M: Machine>(&mut self, number: usize, edge: Edge, mut state: M) -> Result<(), Fault> {
         let data = &self.program.edges[edge];
         let (from, to) = (&self.program.blocks[data.from], &self.program.blocks[data.to]);
         let site = || format!("block `{}`, edge {number} to `{}`", from.label, to.label);
@@ -143,6 +145,9 @@ impl<'a> Replay<'a> {
                 self.step(&mut state, step, position)
             };
             result.map_err(|fault| fault.at(self.site(&site(), number, step)))?;
+        }
+        if M::PAYS_FOR_SPLITS && !self.allocation.edges[edge].is_empty() {
+            self.cost.edge_splits += data.freq.times(data.split_cost);
         }
 
         for &(location, value) in &self.allocation.entries[data.to] {

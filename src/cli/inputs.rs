@@ -1,5 +1,6 @@
 //! Finds and reads the instances of a command that takes many.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -7,13 +8,36 @@ use itertools::Itertools;
 use super::Refusal;
 use crate::{Diagnostic, Instance};
 
-/// The files named, and the `.json` files under the folders named, each once. `own` is a folder to leave out.
+const SOLUTION_SUFFIX: &str = ".solution.json";
+
+/// Where an allocator's stored solution of an instance is: `f.NAME.solution.json` for `f.json`.
+pub fn solution_beside(instance: &Path, engine: &str) -> PathBuf {
+    instance.with_extension(format!("{engine}{SOLUTION_SUFFIX}"))
+}
+
+/// The allocators that have a stored solution of any of the instances.
+pub fn stored_engines(instances: &[PathBuf]) -> Vec<String> {
+    let known: HashSet<_> = instances.iter().map(|path| path.with_extension("")).collect();
+    let folders = instances.iter().filter_map(|path| path.parent()).unique();
+    let engines = folders.flat_map(|folder| {
+        let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
+        entries.filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            let (stem, engine) = name.strip_suffix(SOLUTION_SUFFIX)?.rsplit_once('.')?;
+            known.contains(&folder.join(stem)).then(|| engine.to_owned())
+        })
+    });
+    engines.sorted().dedup().collect()
+}
+
+/// The files named, and the `.json` files under the folders named, each once and without stored solutions. `own` is a folder to leave out.
 pub fn find(paths: &[PathBuf], own: &Path) -> Result<Vec<PathBuf>, Refusal> {
     let own = own.canonicalize().ok();
     let mut found = Vec::new();
     for path in paths {
         match path.metadata() {
             Ok(metadata) if metadata.is_dir() => search(path, own.as_deref(), &mut found)?,
+            Ok(_) if is_solution(path) => {}
             Ok(_) => found.push(path.clone()),
             Err(error) => return Err(unreadable(path, &error)),
         }
@@ -55,11 +79,17 @@ fn search(folder: &Path, own: Option<&Path>, found: &mut Vec<PathBuf>) -> Result
         // A link to a folder is not followed, since it may lead in a circle.
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             search(&path, own, found)?;
-        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+            && !is_solution(&path)
+        {
             found.push(path);
         }
     }
     Ok(())
+}
+
+fn is_solution(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(SOLUTION_SUFFIX.as_bytes())
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Refusal {

@@ -9,6 +9,7 @@ mod export;
 mod generate;
 mod inputs;
 mod label;
+mod llvm;
 mod output;
 mod progress;
 mod solve;
@@ -40,6 +41,12 @@ enum Command {
     Capacity(capacity::Arguments),
     /// Measure how far heuristics are from the optimum, on many instances
     Compare(compare::Arguments),
+    /// Turn the functions of a C or LLVM IR file into instances, with LLVM's allocations beside them
+    Import(llvm::import::Arguments),
+    /// Compile as clang does, but with optimal register allocation
+    Cc(llvm::cc::Arguments),
+    #[command(name = llvm::CALLBACK, hide = true)]
+    Callback(llvm::Callback),
     /// Write random programs for a target
     Generate(generate::Arguments),
     /// Solve many instances, and store them as a data set
@@ -71,11 +78,13 @@ const EXIT_STATUSES: &str = "Exit status: 0 an allocation was found or passed th
 
 #[derive(Clone, Copy)]
 enum Exit {
-    Success = 0,
-    CheckFailed = 1,
-    BadInput = 2,
-    Infeasible = 3,
-    Unknown = 4,
+    Success,
+    CheckFailed,
+    BadInput,
+    Infeasible,
+    Unknown,
+    /// Another program's.
+    Forwarded(u8),
 }
 
 /// Bad input or usage, ready to print.
@@ -106,6 +115,9 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
         Command::Check(arguments) => check::run(&arguments),
         Command::Capacity(arguments) => capacity::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments, host),
+        Command::Import(arguments) => llvm::import::run(&arguments, host),
+        Command::Cc(arguments) => llvm::cc::run(&arguments, host),
+        Command::Callback(arguments) => llvm::callback(&arguments),
         Command::Generate(arguments) => generate::run(&arguments),
         Command::Label(arguments) => label::run(&arguments, host),
         Command::Export(arguments) => export::run(&arguments),
@@ -120,7 +132,14 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
         complain(message);
         Exit::BadInput
     });
-    exit as u8
+    match exit {
+        Exit::Success => 0,
+        Exit::CheckFailed => 1,
+        Exit::BadInput => 2,
+        Exit::Infeasible => 3,
+        Exit::Unknown => 4,
+        Exit::Forwarded(status) => status,
+    }
 }
 
 const STANDARD_INPUT: &str = "<stdin>";

@@ -25,8 +25,15 @@ pub enum Role {
     Anchored,
 }
 
-/// The other end and the frequency of each.
-type Ways = SmallVec<[(u32, u128); 1]>;
+#[derive(Clone, Copy)]
+struct Way {
+    other_end: u32,
+    freq: u128,
+    /// No moves are pushed onto a way that charges for having any.
+    has_toll: bool,
+}
+
+type Ways = SmallVec<[Way; 1]>;
 
 pub struct Contraction {
     merged: UnionFind<u32>,
@@ -49,11 +56,11 @@ impl Contraction {
     }
 
     /// A way with no frequency allows no moves.
-    pub fn connect(&mut self, from: usize, to: usize, freq: Option<Frequency>) {
+    pub fn connect(&mut self, from: usize, to: usize, freq: Option<Frequency>, has_toll: bool) {
         let freq = freq.map_or(CLOSED, |freq| freq.0.into());
         for (node, side, other) in [(to, IN, from), (from, OUT, to)] {
             if self.roles[node] != Role::Anchored {
-                self.ways[node][side].push((other as u32, freq));
+                self.ways[node][side].push(Way { other_end: other as u32, freq, has_toll });
             }
         }
     }
@@ -66,7 +73,7 @@ impl Contraction {
     /// Pushing down comes first, so that moves are made late and registers stay free.
     pub fn contract(&mut self) {
         let mut open = (0..self.ways.len()).filter(|&node| self.roles[node] != Role::Anchored).collect_vec();
-        open.retain(|&node| !(matches!(self.ways[node][IN][..], [(_, CLOSED)]) && self.absorb(node, IN)));
+        open.retain(|&node| !(matches!(self.ways[node][IN][..], [Way { freq: CLOSED, .. }]) && self.absorb(node, IN)));
         loop {
             let count = open.len();
             open.retain(|&node| !self.absorb(node, IN));
@@ -82,15 +89,20 @@ impl Contraction {
         }
     }
 
-    /// The node's only neighbour on a side, if it has one, and how often its ways run on each side.
+    /// The node's only neighbour on a side, if it has one, and how often its ways run on each side. The other
+    /// side would take the moves.
     fn survey(&mut self, node: usize, side: usize) -> (Option<usize>, [u128; 2]) {
         for list in &mut self.ways[node] {
-            list.iter_mut().for_each(|way| way.0 = self.survivors[self.merged.find_mut(way.0) as usize]);
-            list.retain(|way| way.0 as usize != node);
+            list.iter_mut()
+                .for_each(|way| way.other_end = self.survivors[self.merged.find_mut(way.other_end) as usize]);
+            list.retain(|way| way.other_end as usize != node);
         }
         let ways = &self.ways[node];
-        let totals = ways.each_ref().map(|list| list.iter().fold(0u128, |sum, way| sum.saturating_add(way.1)));
-        (ways[side].iter().map(|way| way.0 as usize).all_equal_value().ok(), totals)
+        let totals = [IN, OUT].map(|own| {
+            let freqs = ways[own].iter().map(|way| if way.has_toll && own != side { CLOSED } else { way.freq });
+            freqs.fold(0, u128::saturating_add)
+        });
+        (ways[side].iter().map(|way| way.other_end as usize).all_equal_value().ok(), totals)
     }
 
     /// Merges a free node into its only neighbour on one side, if the ways to that one are the more frequent.
@@ -107,7 +119,7 @@ impl Contraction {
     fn join_reader(&mut self, node: usize) -> bool {
         let (Some(earlier), [between, _]) = self.survey(node, IN) else { return false };
         let is_pair = [node, earlier].iter().all(|&node| self.roles[node] == Role::Read);
-        is_pair && self.survey(earlier, IN).1[IN] <= between && self.merge(node, earlier, OUT)
+        is_pair && self.survey(earlier, OUT).1[IN] <= between && self.merge(node, earlier, OUT)
     }
 
     fn merge(&mut self, node: usize, into: usize, inherited: usize) -> bool {

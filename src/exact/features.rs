@@ -4,6 +4,7 @@
 //! turns every rule off until its argument has been looked at again.
 
 use crate::engine::Task;
+use crate::program::EdgeData;
 use crate::target::{File, Form, Move, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,7 @@ pub enum Feature {
     Relations,
     Rematerialisation,
     SaveCosts,
+    SplitCosts,
     Swaps,
     Temps,
     Terminators,
@@ -29,6 +31,7 @@ pub const FORMAT_1: &[Feature] = &[
     Relations,
     Rematerialisation,
     SaveCosts,
+    SplitCosts,
     Swaps,
     Temps,
     Terminators,
@@ -61,6 +64,12 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
     let mv = |Move { name: _, form: own, is_swap, types, expansion: _ }: &Move| {
         covered(&[(*is_swap, Swaps), (types.is_some(), TypedMoves)]) && form(own)
     };
+    let edge = |&EdgeData { from: _, to: _, args: _, freq: _, allows_moves: _, split_cost }: &EdgeData| {
+        covered(&[(split_cost > 0, SplitCosts)])
+    };
     let target = task.target;
-    target.files.values().all(file) && target.ops.values().all(op) && target.moves.values().all(mv)
+    target.files.values().all(file)
+        && target.ops.values().all(op)
+        && target.moves.values().all(mv)
+        && task.program.edges.values().all(edge)
 }

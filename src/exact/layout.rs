@@ -16,7 +16,7 @@ use crate::budget::{Budget, Stopped};
 use crate::cost::Frequency;
 use crate::engine::Task;
 use crate::engine::liveness::{Demand, Liveness};
-use crate::program::{Block, Edge, Inst, Value};
+use crate::program::{Block, Edge, EdgeData, Inst, Value};
 
 /// For merging gaps and for running constants in gaps.
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
@@ -60,6 +60,8 @@ pub struct GapData {
     pub freq: Frequency,
     /// Whether code may be inserted.
     pub is_open: bool,
+    /// Paid on top of any code, each time that it runs.
+    pub toll: u64,
     pub block: Block,
     pub edge: Option<Edge>,
 }
@@ -131,7 +133,7 @@ impl Layout {
             let mut point = layout.add_point(Arrival::Entry(block), snapshot(task, &live));
             layout.entries[block] = point;
             layout.incoming[block].clone_from(&data.incoming);
-            let gap = |from, is_open| GapData { from, to: from, freq: data.freq, is_open, block, edge: None };
+            let gap = |from, is_open| GapData { from, to: from, freq: data.freq, is_open, toll: 0, block, edge: None };
             for (&inst, (before, after)) in
                 data.insts.iter().filter(|&&inst| is_stop(inst)).zip(forwards.by_ref().tuples())
             {
@@ -144,10 +146,10 @@ impl Layout {
             let is_open = !data.insts.last().is_some_and(|&inst| task.is_terminator(inst));
             let end = layout.add_gap(gap(point, is_open), forwards.next().unwrap_or_default());
             for &edge in &data.outgoing {
-                let (freq, is_open) = (program.edges[edge].freq, program.edges[edge].allows_moves);
+                let EdgeData { freq, allows_moves: is_open, split_cost: toll, .. } = program.edges[edge];
                 let live = analyses.each_ref().map(|analysis| analysis.on_edge(task, edge));
-                layout.edge_ends[edge] =
-                    layout.add_gap(GapData { freq, edge: Some(edge), ..gap(end, is_open) }, snapshot(task, &live));
+                layout.edge_ends[edge] = layout
+                    .add_gap(GapData { freq, toll, edge: Some(edge), ..gap(end, is_open) }, snapshot(task, &live));
                 budget.afford(layout.spots.len() * BYTES_PER_SPOT)?;
             }
         }
@@ -176,7 +178,7 @@ impl Layout {
         self.add_point(Arrival::Gap(gap), live)
     }
 
-    /// Of two gaps that always run one after the other, the less frequent can take the other's code.
+    /// Of two gaps that always run one after the other, the less frequent can take the other's code, unless it has a toll.
     fn close_redundant_gaps(&mut self, task: &Task) {
         let program = task.program;
         for gap in self.gaps.keys() {
@@ -189,7 +191,7 @@ impl Layout {
             let is_only_entrance = program.blocks[to].incoming.len() == 1 && program.blocks[to].params.is_empty();
             if (is_only_entrance && takes(next)) || (is_only_exit && takes(previous)) {
                 self.gaps[gap].is_open = false;
-            } else if is_only_exit {
+            } else if is_only_exit && self.gaps[gap].toll == 0 {
                 self.gaps[previous].is_open = false;
             }
         }

@@ -59,12 +59,13 @@ impl Stations {
                 .for_each(|source| exits[source] = (exits[source].0.saturating_add(1), Some(spot)));
         }
         let freq = |spot: Spot| layout.open_gap_into(spot).map(|gap| layout.gaps[gap].freq);
+        let has_toll = |spot: Spot| layout.open_gap_into(spot).is_some_and(|gap| layout.gaps[gap].toll > 0);
         let mut members = vec![None];
         let mut nodes = SecondaryMap::<Spot, usize>::new();
         for (spot, data) in &layout.spots {
             let is_passed = anchors.roles[spot] == Role::Free
                 && (freq(spot).is_none()
-                    || matches!(exits[spot], (1, Some(next)) if freq(next).is_some_and(|next| Some(next) <= freq(spot))));
+                    || matches!(exits[spot], (1, Some(next)) if !has_toll(next) && freq(next).is_some_and(|next| Some(next) <= freq(spot))));
             nodes[spot] = data.source.filter(|_| is_passed).map_or(members.len(), |source| nodes[source]);
             members.extend((nodes[spot] == members.len()).then_some(Some(spot)));
         }
@@ -72,10 +73,12 @@ impl Stations {
             members.iter().map(|spot| spot.map_or(Role::Anchored, |spot| anchors.roles[spot])).collect(),
         );
         for &spot in members.iter().flatten() {
-            layout.sources(task, spot).for_each(|source| graph.connect(nodes[source], nodes[spot], freq(spot)));
+            layout
+                .sources(task, spot)
+                .for_each(|source| graph.connect(nodes[source], nodes[spot], freq(spot), has_toll(spot)));
             let data = &layout.spots[spot];
             if data.source.is_none() && matches!(layout.points[data.point].arrival, Arrival::Gap(_)) {
-                graph.connect(0, nodes[spot], freq(spot));
+                graph.connect(0, nodes[spot], freq(spot), has_toll(spot));
             }
         }
         graph.contract();

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod capacity;
+mod cost_table;
 mod decimal;
 mod diagnostic;
 mod files;
@@ -25,6 +26,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub use builtin::BuiltinTarget;
+pub use cost_table::read_cost_table;
 pub use diagnostic::Diagnostic;
 use diagnostic::{Parsed, Source};
 use json::Json;

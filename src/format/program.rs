@@ -9,7 +9,7 @@ use super::limits;
 use super::names::{Names, check_name};
 use super::target::{INSTRUCTION_SYNTAX, NamedTarget};
 use super::text::Text;
-use crate::cost::Frequency;
+use crate::cost::{Cost, Frequency};
 use crate::program::source::{Mention, SourceBlock, SourceEdge, SourceLine, SourceProgram, UNDEFINED};
 use crate::program::{Block, Program, SsaError, to_ssa};
 use crate::target::{Target, TypeId};
@@ -89,7 +89,7 @@ fn read_edges<'a>(
 ) -> Parsed<Vec<SourceEdge<'a>>> {
     let list = block.list("next")?;
     let edge = |&json: &Json<'a>| {
-        let fields = json.fields(&["to", "args", "freq", "moves"])?;
+        let fields = json.fields(&["to", "args", "freq", "moves", "split_cost"])?;
         let name = fields.required("to")?.text()?;
         let to = *names.exactly(name)?;
         if to.index() == 0 {
@@ -105,7 +105,8 @@ fn read_edges<'a>(
                 .complain(message, "give one of `args` for each of `params`"));
         }
         let freq = fields.optional("freq", Json::frequency)?.unwrap_or(freq.shared_by(list.len()));
-        Ok(SourceEdge { to, args, freq, allows_moves: fields.flag("moves", true)? })
+        let split_cost = fields.optional("split_cost", |json| json.integer(0, Cost::MAX.thousandths()))?.unwrap_or(0);
+        Ok(SourceEdge { to, args, freq, allows_moves: fields.flag("moves", true)?, split_cost })
     };
     list.iter().map(edge).collect()
 }

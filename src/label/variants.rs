@@ -52,9 +52,11 @@ pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
     let mut variant = instance.clone();
     let operands =
         vec![Operand { name: "value".into(), place: part(&instance.target, &everywhere(&instance.target), true) }];
+    // Without code on an edge, the value was in memory before it already.
+    let cost = if let Site::Edge(edge) = site { instance.program.edges[edge].split_cost } else { 0 };
     let form = Form {
         name: None,
-        cost: 0,
+        cost,
         operands,
         def_count: 0,
         use_count: 1,
@@ -104,9 +106,9 @@ fn retyped(instance: &Instance, values: &[Value], change: impl Fn(&Place) -> Pla
     (variant, types.into_values().collect())
 }
 
-/// Puts an empty block on the edge.
+/// Puts an empty block on the edge, whose halves then have no split cost.
 fn split(program: &mut Program, edge: Edge) -> Block {
-    let (old, onward) = (program.edges[edge].clone(), program.edges.next_key());
+    let (old, onward) = (EdgeData { split_cost: 0, ..program.edges[edge].clone() }, program.edges.next_key());
     let (params, insts, outgoing, incoming) = (Vec::new(), Vec::new(), vec![onward], vec![edge]);
     let block =
         program.blocks.push(BlockData { label: String::new(), freq: old.freq, params, insts, outgoing, incoming });

@@ -69,6 +69,8 @@ pub struct EdgeData {
     pub args: Vec<Option<Value>>,
     pub freq: Frequency,
     pub allows_moves: bool,
+    /// Paid each time that the edge is taken, if there is any code on it.
+    pub split_cost: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -45,4 +45,5 @@ pub struct SourceEdge<'a> {
     pub args: Vec<Mention<'a>>,
     pub freq: Frequency,
     pub allows_moves: bool,
+    pub split_cost: u64,
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::source::{Mention, SourceBlock, SourceProgram, UNDEFINED};
+use super::source::{Mention, SourceBlock, SourceEdge, SourceProgram, UNDEFINED};
 use super::{Block, BlockData, Dominance, EdgeData, InstData, Origin, Program, Value, ValueData};
 use crate::target::TypeId;
 
@@ -178,7 +178,8 @@ impl<'a> Renamer<'a> {
         for edge in &source.next {
             let args: Vec<_> = edge.args.iter().chain(&self.implicit[edge.to]).cloned().collect();
             let args = self.read_all(block, &args)?;
-            let data = EdgeData { from: block, to: edge.to, args, freq: edge.freq, allows_moves: edge.allows_moves };
+            let &SourceEdge { to, freq, allows_moves, split_cost, .. } = edge;
+            let data = EdgeData { from: block, to, args, freq, allows_moves, split_cost };
             let id = self.program.edges.push(data);
             self.program.blocks[block].outgoing.push(id);
             self.program.blocks[edge.to].incoming.push(id);

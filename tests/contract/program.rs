@@ -26,6 +26,24 @@ fn fork() -> Value {
 }
 
 #[test]
+fn split_cost_is_paid_once_for_all_the_code_on_an_edge() {
+    // Two copies on the edge cost 2 × (1 + 1 + 3), and in a block 9 × 2.
+    let blocks = json!([
+        { "freq": 9, "code": ["x = def_r0", "y = def_r1"], "next": [{ "to": "a", "freq": 2, "split_cost": 3 }, { "to": "b" }] },
+        { "name": "a", "freq": 9, "code": ["high x, y"] },
+        { "name": "b" }
+    ]);
+    let instance = with(
+        &with(&plain(blocks), "/target/files/r/count", json!(4)),
+        "/target/ops/high",
+        json!({ "uses": ["a: r2", "b: r3"] }),
+    );
+    let instance = with(&instance, "/target/ops/def_r1", json!({ "defs": ["d: r1"] }));
+    assert_removal(&instance, 10, "/program/blocks/0/next/0/split_cost", 4);
+    assert_change(&instance, 10, "/program/blocks/0/next/0/split_cost", json!(8), 18);
+}
+
+#[test]
 fn edge_freq_defaults_to_an_even_share() {
     // The copy goes on the edge, whose default is 9 / 2.
     assert_removal(&fork(), 2, "/program/blocks/0/next/0/freq", 4.5);

@@ -21,7 +21,7 @@ pub const FEATURES: &[&str] = &[
     "terminator with defs", "terminator without defs",
     "unread def", "undefined use", "undefined argument", "copy", "typed def",
     "explicit params", "implicit params", "reassigned name",
-    "diamond", "loop", "irreducible loop", "two edges to one block", "edge without moves",
+    "diamond", "loop", "irreducible loop", "two edges to one block", "edge without moves", "split cost",
     "default block frequency", "default edge frequency", "fractional frequency",
     "rounded frequency", "zero frequency",
 ];
@@ -171,6 +171,7 @@ impl Found {
                 self.note("irreducible loop", retreats && !flow.dominates(edge.to, index));
                 self.note("two edges to one block", !reached.insert(edge.to));
                 self.note("edge without moves", !edge.allows_moves);
+                self.note("split cost", edge.split_cost > 0);
             }
             let arms =
                 flow.predecessors(index).filter(|&from| !flow.retreats(from, index) && !flow.dominates(from, index));

@@ -1,14 +1,16 @@
 //! The engines of a comparison, and the commands that run them.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::Command;
 
 use clap::ValueEnum;
 use itertools::Itertools;
 
+use super::child::{Ending, Transcript};
 use super::subject::Subject;
 use super::{Arguments, Refusal, plain};
-use crate::cli::Host;
+use crate::cli::{Host, inputs};
 use crate::{BankEngine, Engine};
 
 #[derive(Hash)]
@@ -23,6 +25,8 @@ enum Program {
     Own(Vec<String>),
     /// A shell command.
     External(String),
+    /// Solutions that lie beside the instances.
+    Stored(String),
 }
 
 /// The reference comes first.
@@ -43,6 +47,17 @@ pub fn list(arguments: &Arguments) -> Result<Vec<Contender>, Refusal> {
         return Err(Refusal::new(format!("two engines are called `{name}`"), "give `--external` another name"));
     }
     Ok(contenders)
+}
+
+/// Stored solutions answer the plain problem, so they take part only in that.
+pub fn add_stored(contenders: &mut Vec<Contender>, arguments: &Arguments, instances: &[PathBuf]) {
+    for engine in
+        inputs::stored_engines(instances).into_iter().filter(|_| !arguments.banks && arguments.reserve.is_none())
+    {
+        let is_taken = contenders.iter().any(|other| other.name == engine);
+        let name = plain(&if is_taken { format!("stored {engine}") } else { engine.clone() });
+        contenders.push(Contender { name, program: Program::Stored(engine) });
+    }
 }
 
 fn solve_arguments(name: &str) -> Result<Vec<String>, Refusal> {
@@ -83,7 +98,20 @@ fn external(text: &str) -> Result<Contender, Refusal> {
 
 impl Contender {
     pub fn is_external(&self) -> bool {
-        matches!(self.program, Program::External(_))
+        !matches!(self.program, Program::Own(_))
+    }
+
+    /// What stands in for a run, if the solutions are stored. It is read anew each time.
+    pub fn stored(&self, subject: &Subject) -> Option<Transcript> {
+        let Program::Stored(engine) = &self.program else { return None };
+        let absent = || serde_json::json!({ "format": 1, "unsupported": "no solution is stored" }).to_string();
+        let path = inputs::solution_beside(&subject.path, engine);
+        let (stdout, stderr, status) = match path.is_file().then(|| std::fs::read_to_string(&path)) {
+            Some(Err(error)) => (String::new(), error.to_string(), 1),
+            Some(Ok(text)) => (text, String::new(), 0),
+            None => (absent(), String::new(), 0),
+        };
+        Some(Transcript { ending: Ending::Exited(status), seconds: 0.0, peak_kib: None, stdout, stderr })
     }
 
     pub fn command(&self, host: &Host, subject: &Subject, arguments: &Arguments) -> Command {
@@ -96,6 +124,7 @@ impl Contender {
                 command.args(arguments.reserve.as_ref().map(|list| format!("--reserve={list}")));
                 command
             }
+            Program::Stored(_) => unreachable!("a stored solution is only read"),
             Program::External(script) => {
                 // The path is a parameter of the script, so the shell never reads it as code.
                 let script = script.replace("'{}'", "{}").replace("\"{}\"", "{}").replace("{}", "\"$1\"");

@@ -34,7 +34,9 @@ impl Journal {
 
     /// A damaged file counts as none, and its run is redone.
     pub fn recall(&self, subject: &Subject, contender: &Contender) -> Option<Transcript> {
-        serde_json::from_slice(&std::fs::read(self.file(subject, contender)).ok()?).ok()
+        contender
+            .stored(subject)
+            .or_else(|| serde_json::from_slice(&std::fs::read(self.file(subject, contender)).ok()?).ok())
     }
 
     pub fn keep(&self, subject: &Subject, contender: &Contender, transcript: &Transcript) -> Result<(), Refusal> {

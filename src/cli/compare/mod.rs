@@ -49,8 +49,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
-    let contenders = contender::list(arguments)?;
+    let mut contenders = contender::list(arguments)?;
     let paths = inputs::find(&arguments.paths, &arguments.out.join(journal::FOLDER))?;
+    contender::add_stored(&mut contenders, arguments, &paths);
     let trials = Trials::new(arguments, &contenders, host)?;
     let file = |name: &str| arguments.out.join(name);
     ["results.csv", "report.html"].into_iter().try_for_each(|name| check_writable(&file(name), &paths[0]))?;

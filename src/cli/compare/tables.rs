@@ -9,10 +9,8 @@ use crate::{Breakdown, Cost};
 /// The first row holds the headings.
 pub type Table = Vec<Vec<String>>;
 
-const KINDS: [&str; 7] = ["forms", "copies", "cross_bank_moves", "spills", "reloads", "rematerialisations", "saves"];
-
-fn by_kind(cost: Breakdown) -> [Cost; 7] {
-    [cost.forms, cost.copies, cost.cross_bank_moves, cost.spills, cost.reloads, cost.rematerialisations, cost.saves]
+fn kinds() -> [&'static str; 8] {
+    Breakdown::default().parts().map(|(key, _)| key)
 }
 
 fn per_engine(comparison: &Comparison, cells: impl Fn(usize) -> Vec<(String, Option<String>)>) -> Table {
@@ -61,7 +59,7 @@ pub fn costs(comparison: &Comparison) -> Table {
             (!solved.is_empty()).then(|| solved.iter().copied().map(part).sum::<Cost>().to_string())
         };
         let label = |key: &str| key.replace("cross_", "cross-").replace('_', " ");
-        let kinds = KINDS.iter().enumerate().map(|(kind, key)| (label(key), sum(&|cost| by_kind(cost)[kind])));
+        let kinds = kinds().into_iter().enumerate().map(|(kind, key)| (label(key), sum(&|cost| cost.parts()[kind].1)));
         let first = [("solved".into(), Some(solved.len().to_string())), ("total".into(), sum(&|cost| cost.total()))];
         first.into_iter().chain(kinds).collect()
     })
@@ -80,7 +78,7 @@ pub fn aligned(table: &Table) -> String {
 pub fn csv(comparison: &Comparison) -> String {
     let first = ["instance", "size", "engine", "outcome", "proved", "cost", "bound", "optimum_known", "excess"];
     let headings =
-        [&first[..], &["excess_ratio"], &KINDS, &["seconds", "peak_mib", "contradiction", "detail"]].concat();
+        [&first[..], &["excess_ratio"], &kinds(), &["seconds", "peak_mib", "contradiction", "detail"]].concat();
     let mut records = vec![headings.iter().map(|&heading| heading.into()).collect_vec()];
     for case in &comparison.cases {
         if let Some(error) = &case.error {
@@ -118,7 +116,7 @@ fn record(case: &Case, engine: usize, name: &str) -> Vec<String> {
         difference.unwrap_or_default(),
         ratio.map(|ratio| format!("{ratio:.6}")).unwrap_or_default(),
     ];
-    record.extend((0..KINDS.len()).map(|kind| number(row.breakdown().map(|cost| by_kind(cost)[kind]))));
+    record.extend((0..kinds().len()).map(|kind| number(row.breakdown().map(|cost| cost.parts()[kind].1))));
     record.extend([
         format!("{:.4}", row.seconds),
         row.peak_kib.map(|kib| format!("{:.1}", kib as f64 / 1024.0)).unwrap_or_default(),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Model;
 use super::choice::{Consumption, Passage};
+use super::{Model, weight};
 use crate::budget::{Budget, Stopped};
 use crate::exact::layout::{Gap, Spot, Stop};
 use crate::program::Block;
@@ -67,10 +67,11 @@ impl Model<'_> {
             return Ok(());
         }
 
-        let mut all_taken = Sum::from(1);
+        let (mut all_taken, mut signs_of_code) = (Sum::from(1), Vec::new());
         for _ in 0..steps {
             let taken = self.add_step(gap, &mut stocks, budget)?;
             self.formula.at_most(&taken, all_taken);
+            signs_of_code.push(taken.clone());
             all_taken = taken;
         }
         let transfers = self.add_transfers(gap, &spots, &stocks, budget)?;
@@ -80,8 +81,21 @@ impl Model<'_> {
                 self.formula.at_most(written, all_taken.clone() * most as i32);
             }
         }
+        if data.toll > 0 {
+            signs_of_code.extend(transfers.iter().flat_map(|transfer| transfer.is_written.clone()));
+            self.pay_toll(gap, signs_of_code);
+        }
         self.transfers.extend(spots.into_iter().zip(transfers));
         Ok(())
+    }
+
+    /// No reduction moves code into a gap with a toll, so an allocation that writes there in the model has paid it.
+    fn pay_toll(&mut self, gap: Gap, signs_of_code: Vec<Sum>) {
+        let data = &self.frame.layout.gaps[gap];
+        self.formula.topic(("toll", gap));
+        let is_paid = self.formula.flag();
+        self.formula.charge(&is_paid.into(), weight(data.freq, 2 * data.toll));
+        signs_of_code.into_iter().for_each(|sign| self.formula.at_most(sign, is_paid));
     }
 
     fn carry(&mut self, later: Spot, earlier: Spot) {

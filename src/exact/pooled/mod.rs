@@ -30,8 +30,6 @@ use refinement::Refinement;
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
 /// A search that ends sooner than this has no use for a dive.
 const WORK_BEFORE_DIVING: u64 = 10_000;
-/// Nor has a small function, whose rounds are quick anyway.
-const FEWEST_STOPS_FOR_DIVING: usize = 100;
 
 /// Returns once the search is settled, or nothing more is known against the model's solution.
 pub fn run(search: &mut Search, layout: &Layout, webs: &Webs) -> Result<(), Stopped> {
@@ -51,7 +49,7 @@ pub fn run(search: &mut Search, layout: &Layout, webs: &Webs) -> Result<(), Stop
             let work = search.budget.work_done() - first_work;
             if search.standing.is_settled() {
                 break Ok(());
-            } else if dive.is_none() && work >= WORK_BEFORE_DIVING && layout.stops.len() >= FEWEST_STOPS_FOR_DIVING {
+            } else if dive.is_none() && work >= WORK_BEFORE_DIVING {
                 dive =
                     Some(Dive::start(scope, search, unfinished.unwrap_or_else(|| refinement.restricted()), 2 * work));
             }

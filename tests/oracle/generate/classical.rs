@@ -60,7 +60,8 @@ pub fn classical_instance(seed: u64, scale: Scale) -> Json {
     if dice.chance(20) {
         add_destructive_bank(dice, &mut target, &mut blocks, &variables);
     }
-    json!({ "format": 1, "name": format!("classical-{seed}"), "target": target, "program": { "blocks": blocks } })
+    let name = format!("classical-{seed}");
+    super::with_split_costs(json!({ "format": 1, "name": name, "target": target, "program": { "blocks": blocks } }))
 }
 
 /// One more register, which some instructions read, and which a value reaches by giving up the one it was in.

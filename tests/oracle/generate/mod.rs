@@ -63,7 +63,20 @@ fn draw(dice: &mut Dice, block_count: usize) -> Json {
     let mut target = machine.describe(dice);
     target["moves"] = moves::draw(dice, &machine);
     target["ops"] = ops;
-    json!({ "format": 1, "target": target, "program": { "blocks": blocks } })
+    with_split_costs(json!({ "format": 1, "target": target, "program": { "blocks": blocks } }))
+}
+
+/// Prices edges in a third of the instances. It has dice of its own, so that a seed keeps the rest of its instance.
+fn with_split_costs(mut instance: Json) -> Json {
+    let mut dice = Dice::new(instance.to_string().len() as u64);
+    let is_priced = dice.chance(33);
+    let blocks = instance["program"]["blocks"].as_array_mut().unwrap();
+    for edge in blocks.iter_mut().filter_map(|block| block.get_mut("next")?.as_array_mut()).flatten() {
+        if is_priced && dice.chance(70) {
+            edge["split_cost"] = json!(dice.pick(&[1, 1, 2, 5]));
+        }
+    }
+    instance
 }
 
 fn has_outcome(instance: &Instance, wanted: Outcome) -> bool {

@@ -44,6 +44,7 @@ pub struct Edge {
     pub bindings: Vec<(Value, Operand)>,
     pub frequency: u64,
     pub allows_moves: bool,
+    pub split_cost: u64,
 }
 
 pub fn set_of<'a>(values: impl IntoIterator<Item = &'a Value>) -> ValueSet {

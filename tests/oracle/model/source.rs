@@ -24,6 +24,7 @@ pub struct Edge<'a> {
     pub args: Vec<&'a str>,
     pub frequency: u64,
     pub allows_moves: bool,
+    pub split_cost: u64,
 }
 
 pub fn read(instance: &Json) -> Vec<Block<'_>> {
@@ -40,6 +41,7 @@ fn read_block<'a>(block: &'a Json, blocks: &[Json], ops: &Json) -> Block<'a> {
         args: texts(&edge["args"]).collect(),
         frequency: thousandths(&edge["freq"]).unwrap_or_else(|| divide(frequency.into(), next.len() as u128)),
         allows_moves: edge["moves"] != false,
+        split_cost: edge["split_cost"].as_u64().unwrap_or(0),
     };
     Block {
         frequency,

@@ -94,6 +94,7 @@ fn rename(program: &mut Program, source: &[source::Block], implicit: &[Vec<&str>
                 bindings,
                 frequency: edge.frequency,
                 allows_moves: edge.allows_moves,
+                split_cost: edge.split_cost,
             });
         }
         exits[index] = Some(scope);

@@ -47,8 +47,10 @@ pub fn optimum_within(instance: &Instance, insertions: Insertions, budget: usize
             return Ok(Some(cost));
         };
         if stage.has_gap && insertions == Insertions::Allowed {
+            let split_cost = if let Action::Follow { edge, .. } = stage.action { edge.split_cost } else { 0 };
+            let (owed, split) = (if node.is_split { 0 } else { split_cost }, Node { is_split: split_cost > 0, ..node });
             for step in steps::insertions(instance, stage.demand.useful, &node.current) {
-                search.take_step(node, cost + stage.frequency * step.cost, &step);
+                search.take_step(split, cost + stage.frequency * (step.cost + owed), &step);
             }
         }
         search.act(stage, Node { stage: node.stage + 1, ..node }, cost);

@@ -17,11 +17,13 @@ pub struct Node {
     pub entries: [State; MAX_BLOCKS],
     /// The registers whose save costs have been paid.
     pub saved: CellSet,
+    /// Whether the current edge has paid its split cost.
+    pub is_split: bool,
 }
 
 impl Node {
     pub fn start_next_edge(&mut self, edges_left: usize) {
-        self.current = self.exit;
+        (self.current, self.is_split) = (self.exit, false);
         if edges_left <= 1 {
             self.exit = State::default();
         }

@@ -1,0 +1,177 @@
+// Rewrites a function to physical registers, step by step as it is told. Nothing is left for LLVM's rewriter.
+#pragma once
+
+#include "subject.h"
+#include "llvm/CodeGen/LiveIntervals.h"
+#include "llvm/CodeGen/LivePhysRegs.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/Support/JSON.h"
+#include <map>
+
+namespace optimal_alloc {
+
+class Editor : Subject {
+public:
+  Editor(MachineFunction &MF, LiveIntervals &Intervals, Pass &Owner)
+      : Subject{MF}, Intervals(Intervals), Owner(Owner), Originals(instructionsOf(MF)) {}
+
+  void apply(const json::Object &Edits) {
+    for (MachineInstr *MI : Originals)
+      Patterns.push_back(MI->isCall() ? nullptr : MF.CloneMachineInstr(MI));
+    for (unsigned Index = 0; Index < MRI.getNumVirtRegs(); ++Index)
+      if (Register Reg = Register::index2VirtReg(Index); Intervals.hasInterval(Reg))
+        Intervals.removeInterval(Reg);
+    for (auto Unit : seq(0u, TRI.getNumRegUnits()))
+      Intervals.removeRegUnit(static_cast<MCRegUnit>(Unit));
+    for (const json::Value &Id : list(Edits, "removed"))
+      erase(*Originals[number(Id)]);
+
+    std::vector<MachineBasicBlock *> Blocks;
+    for (MachineBasicBlock &Block : MF)
+      Blocks.push_back(&Block);
+    for (auto [Block, Steps] : zip(Blocks, list(Edits, "blocks")))
+      run(*Block, *Steps.getAsArray(), Block->end());
+    // Splitting an edge may replace branches, so it comes after they have their registers.
+    for (const json::Value &Entry : list(Edits, "edges")) {
+      const json::Object &Edge = *Entry.getAsObject();
+      MachineBasicBlock *Host = Blocks[number(Edge, "to")];
+      if (Host->pred_size() > 1 && !(Host = Blocks[number(Edge, "from")]->SplitCriticalEdge(Host, Owner)))
+        fail("an edge could not be split");
+      run(*Host, list(Edge, "steps"), Host->SkipPHIsLabelsAndDebug(Host->begin()));
+    }
+    for (MachineInstr *Pattern : Patterns)
+      if (Pattern)
+        MF.deleteMachineInstr(Pattern);
+    recomputeLiveness();
+  }
+
+private:
+  using Position = MachineBasicBlock::iterator;
+  LiveIntervals &Intervals;
+  Pass &Owner;
+  // The patterns are untouched twins of the originals, to rematerialise from.
+  std::vector<MachineInstr *> Originals, Patterns;
+  std::map<unsigned, int> Slots;
+
+  static unsigned number(const json::Value &Value) { return *Value.getAsInteger(); }
+  static unsigned number(const json::Object &Object, StringRef Key) { return *Object.getInteger(Key); }
+  static const json::Array &list(const json::Object &Object, StringRef Key) { return *Object.getArray(Key); }
+
+  [[noreturn]] void fail(StringRef Reason) { report_fatal_error("optimal-alloc: in " + MF.getName() + ", " + Reason, false); }
+
+  void erase(MachineInstr &MI) {
+    Intervals.RemoveMachineInstrFromMaps(MI);
+    MI.eraseFromParent();
+  }
+
+  // Inserted code goes right before the next original instruction of the steps, or else to `Last` but before any branch.
+  void run(MachineBasicBlock &Block, const json::Array &Steps, Position Last) {
+    std::vector<const json::Object *> Waiting;
+    auto InsertAt = [&](Position At) {
+      for (const json::Object *Step : Waiting)
+        insert(Block, At, *Step);
+      Waiting.clear();
+    };
+    for (const json::Value &Entry : Steps) {
+      const json::Object &Step = *Entry.getAsObject();
+      if (Step.getString("verb") != "run") {
+        Waiting.push_back(&Step);
+        continue;
+      }
+      MachineInstr &MI = *Originals[number(Step, "id")];
+      InsertAt(MI.isTerminator() ? Block.getFirstTerminator() : Position(MI));
+      assign(MI, Step);
+    }
+    InsertAt(Last == Block.end() ? Block.getFirstTerminator() : Last);
+  }
+
+  void insert(MachineBasicBlock &Block, Position At, const json::Object &Step) {
+    StringRef Verb = *Step.getString("verb");
+    MachineInstrSpan Span(At, &Block);
+    if (Verb == "remat") {
+      MachineInstr &Pattern = *Patterns[number(Step, "id")];
+      TII.reMaterialize(Block, At, Pattern.getOperand(0).getReg(), 0, Pattern WITH_REGISTER_INFO(TRI));
+    } else if (Verb == "copy") {
+      BuildMI(Block, At, DebugLoc(), TII.get(TargetOpcode::COPY), number(Step, "to")).addReg(number(Step, "from"));
+    } else {
+      const TargetRegisterClass *RC = TRI.getRegClass(number(Step, "class"));
+      int Slot = slot(number(Step, "slot"), *RC);
+      if (Verb == "spill")
+        TII.storeRegToStackSlot(Block, At, number(Step, "register"), false, Slot, RC WITH_REGISTER_INFO(&TRI), Register());
+      else
+        TII.loadRegFromStackSlot(Block, At, number(Step, "register"), Slot, RC WITH_REGISTER_INFO(&TRI), Register());
+    }
+    Intervals.InsertMachineInstrRangeInMaps(Span.begin(), At);
+    if (Verb == "remat")
+      return assign(*std::prev(At), Step);
+    for (MachineInstr &MI : make_range(Span.begin(), At))
+      for (MachineOperand &MO : MI.explicit_operands())
+        if (MO.isReg() && MO.getReg().isPhysical() && !MRI.isReserved(MO.getReg()))
+          MO.setIsRenamable();
+  }
+
+  // A slot grows to suit every class that is kept in it.
+  int slot(unsigned Name, const TargetRegisterClass &RC) {
+    MachineFrameInfo &Frame = MF.getFrameInfo();
+    auto [Entry, IsNew] = Slots.try_emplace(Name);
+    int Slot = IsNew ? Entry->second = makeSlot(MF, RC) : Entry->second;
+    Frame.setObjectSize(Slot, std::max<int64_t>(Frame.getObjectSize(Slot), TRI.getSpillSize(RC)));
+    Frame.setObjectAlignment(Slot, std::max(Frame.getObjectAlign(Slot), slotAlignment(MF, RC)));
+    return Slot;
+  }
+
+  void assign(MachineInstr &Original, const json::Object &Step) {
+    MachineInstr *MI = &Original;
+    if (const json::Array *Pair = Step.getArray("commute"))
+      if (TII.commuteInstruction(*MI, false, number((*Pair)[0]), number((*Pair)[1])) != MI)
+        fail("an instruction could not be commuted");
+    for (const json::Value &Entry : list(Step, "operands")) {
+      const json::Object &Operand = *Entry.getAsObject();
+      MachineOperand &MO = MI->getOperand(number(Operand, "position"));
+      if (MO.getReg().isVirtual()) {
+        MO.setReg(number(Operand, "register"));
+        MO.setSubReg(0);
+        MO.setIsRenamable();
+      }
+      MO.setIsUndef(*Operand.getBoolean("is_undef"));
+    }
+    if (const json::Object *Fold = Step.getObject("fold"))
+      MI = fold(*MI, *Fold);
+    for (const json::Value &Reg : list(Step, "also_reads"))
+      MI->addOperand(MachineOperand::CreateReg(number(Reg), false, true));
+    for (const json::Value &Reg : list(Step, "also_writes"))
+      MI->addRegisterDefined(number(Reg), &TRI);
+  }
+
+  MachineInstr *fold(MachineInstr &MI, const json::Object &Fold) {
+    std::vector<unsigned> Positions;
+    for (const json::Value &Entry : list(Fold, "positions"))
+      Positions.push_back(number(Entry));
+    const TargetRegisterClass &RC = *MRI.getRegClass(MI.getOperand(Positions[0]).getReg());
+    int Slot = slot(number(Fold, "slot"), RC);
+    // A target folds a store only into a slot of just the register's size.
+    int64_t Size = MF.getFrameInfo().getObjectSize(Slot);
+    MF.getFrameInfo().setObjectSize(Slot, TRI.getSpillSize(RC));
+    MachineInstr *Folded = TII.foldMemoryOperand(MI, Positions, Slot);
+    MF.getFrameInfo().setObjectSize(Slot, Size);
+    if (!Folded)
+      fail("a stack slot could not be folded into " + TII.getName(MI.getOpcode()).str());
+    Intervals.ReplaceMachineInstrInMaps(MI, *Folded);
+    if (MI.isCall())
+      moveCallInfo(MI, *Folded);
+    MI.eraseFromParent();
+    return Folded;
+  }
+
+  void recomputeLiveness() {
+    std::vector<MachineBasicBlock *> Blocks;
+    for (MachineBasicBlock &Block : reverse(drop_begin(MF))) {
+      Block.clearLiveIns();
+      Blocks.push_back(&Block);
+    }
+    fullyRecomputeLiveIns(Blocks);
+    for (MachineBasicBlock &Block : MF)
+      recomputeLivenessFlags(Block);
+  }
+};
+} // namespace optimal_alloc

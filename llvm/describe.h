@@ -1,0 +1,206 @@
+// Describes a function before allocation. Asking what can be folded changes it, so this runs on a copy of the process.
+#pragma once
+
+#include "registers.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/CodeGen/MachineBlockFrequencyInfo.h"
+#include "llvm/CodeGen/MachineBranchProbabilityInfo.h"
+#include "llvm/CodeGen/MachineFrameInfo.h"
+#include "llvm/IR/Module.h"
+
+namespace optimal_alloc {
+
+class Describer : Subject {
+public:
+  Describer(MachineFunction &MF, const MachineBlockFrequencyInfo &Frequencies) : Subject{MF}, Frequencies(Frequencies), Table(MF) {}
+
+  json::Value describe() {
+    if (MF.exposesReturnsTwice())
+      Obstacle = "a call that returns twice";
+    if (MF.getDataLayout().isBigEndian())
+      Obstacle = "big-endian memory";
+    json::Object Virtuals;
+    for (unsigned Index = 0; Index < MRI.getNumVirtRegs(); ++Index)
+      if (Register Reg = Register::index2VirtReg(Index); !MRI.reg_nodbg_empty(Reg))
+        Virtuals[std::to_string(Index)] = Table.use(MRI.getRegClass(Reg));
+    Table.useFixedRegisters();
+    for (MachineBasicBlock &Block : MF)
+      Positions.try_emplace(&Block, Positions.size());
+    json::Array Blocks, Preserved;
+    for (MachineBasicBlock &Block : MF)
+      Blocks.push_back(block(Block));
+    for (auto [Mask, Position] : Masks)
+      Preserved.push_back(Table.preservedBy(Mask));
+    return json::Object{{"name", json::fixUTF8(MF.getName())},
+                        {"triple", MF.getSubtarget().getTargetTriple().str()},
+                        {"obstacle", Obstacle},
+                        {"classes", Table.describeClasses()},
+                        {"registers", Table.describeRegisters()},
+                        {"masks", std::move(Preserved)},
+                        {"virtuals", std::move(Virtuals)},
+                        {"blocks", std::move(Blocks)}};
+  }
+
+private:
+  using Class = RegisterTable::Class;
+  const MachineBlockFrequencyInfo &Frequencies;
+  RegisterTable Table;
+  DenseMap<MachineBasicBlock *, unsigned> Positions;
+  MapVector<const uint32_t *, unsigned> Masks;
+  std::optional<std::string> Obstacle;
+  unsigned NextInstruction = 0;
+
+  json::Value block(MachineBasicBlock &Block) {
+    if (Block.isEHPad())
+      Obstacle = "exception handling";
+    if (Block.isInlineAsmBrIndirectTarget())
+      Obstacle = "asm goto";
+    json::Array LiveIns, Code, Edges;
+    for (auto LiveIn : Block.liveins())
+      if (Table.isContested(LiveIn.PhysReg))
+        LiveIns.push_back(physical(LiveIn.PhysReg));
+    for (MachineInstr &MI : Block)
+      if (!MI.isDebugOrPseudoInstr())
+        Code.push_back(instruction(MI));
+    double Frequency = Frequencies.getBlockFreqRelativeToEntryBlock(&Block);
+    for (MachineBasicBlock *Next : Block.successors()) {
+      BranchProbability Share = Frequencies.getMBPI()->getEdgeProbability(&Block, Next);
+      Edges.push_back(json::Object{{"to", Positions[Next]},
+                                   {"freq", Frequency * Share.getNumerator() / Share.getDenominator()},
+                                   {"can_split", Block.canSplitCriticalEdge(Next)}});
+    }
+    return json::Object{{"freq", Frequency}, {"live_ins", std::move(LiveIns)}, {"code", std::move(Code)}, {"edges", std::move(Edges)}};
+  }
+
+  json::Value instruction(MachineInstr &MI) {
+    if (MI.isBundled())
+      Obstacle = "a bundle of instructions";
+    json::Object Result{{"id", NextInstruction++}, {"opcode", TII.getName(MI.getOpcode())}, {"is_terminator", MI.isTerminator()}};
+    json::Array Operands;
+    for (MachineOperand &MO : MI.operands()) {
+      if (MO.isRegMask())
+        Result["mask"] = Masks.try_emplace(MO.getRegMask(), Masks.size()).first->second;
+      else if (MO.isReg() && MO.getReg() && (MO.getReg().isVirtual() || Table.isContested(MO.getReg())))
+        Operands.push_back(operand(MI, MO));
+    }
+    Result["operands"] = std::move(Operands);
+    bool CopiesConstant = MI.isCopy() && MI.getOperand(1).getReg().isPhysical() && MRI.isConstantPhysReg(MI.getOperand(1).getReg());
+    if (MI.isImplicitDef())
+      Result["kind"] = "undefined";
+    else if (CopiesConstant || (!MI.isCopyLike() && isVirtual(MI, 0) && MI.getOperand(0).isDef() && TII.isTriviallyReMaterializable(MI)))
+      Result["kind"] = MI.mayLoad() ? "constant_load" : "constant";
+    else if (MI.isCopyLike())
+      Result["kind"] = "copy";
+    if (!MI.isImplicitDef() && !MI.isSubregToReg() && !MI.isInlineAsm()) {
+      Result["folds"] = folds(MI);
+      Result["commutes"] = commutes(MI);
+    }
+    return Result;
+  }
+
+  static bool isVirtual(MachineInstr &MI, unsigned Position) {
+    return Position < MI.getNumOperands() && MI.getOperand(Position).isReg() && MI.getOperand(Position).getReg().isVirtual();
+  }
+
+  json::Object physical(MCRegister Reg) {
+    Class RC = Table.familyOf(Reg);
+    if (!RC || !Table.lanes(RC).empty())
+      Obstacle = "a fixed tuple of registers";
+    return json::Object{{"physical", Table.use(Reg)}, {"class", RC ? Table.use(RC) : 0}};
+  }
+
+  json::Value operand(MachineInstr &MI, MachineOperand &MO) {
+    unsigned Position = MO.getOperandNo();
+    json::Object Result = MO.getReg().isVirtual() ? view(MI, MO) : physical(MO.getReg());
+    Result["position"] = Position;
+    Result["is_def"] = MO.isDef();
+    Result["is_undef"] = MO.isUndef();
+    Result["is_early"] = MO.isEarlyClobber();
+    if (MO.isTied())
+      Result["tied"] = MI.findTiedOperandIdx(Position);
+    return Result;
+  }
+
+  // The operand as `part` of a register of `class`, which holds the virtual register from `lane` on.
+  // Only this instruction limits the class: what the coalescer merged does not.
+  json::Object view(MachineInstr &MI, MachineOperand &MO) {
+    Class Own = MRI.getRegClass(MO.getReg()), Seen = Own;
+    unsigned Part = MO.getSubReg(), FirstLane = 0;
+    if (MI.isSubregToReg() && MO.isDef())
+      Part = TRI.composeSubRegIndices(Part, MI.getOperand(3).getImm());
+    if (const auto &Lanes = Table.lanes(Own); Part && !Lanes.empty()) {
+      LaneBitmask Touched = TRI.getSubRegIndexLaneMask(Part);
+      while ((TRI.getSubRegIndexLaneMask(Lanes[FirstLane]) & Touched).none())
+        ++FirstLane;
+      MCRegister Lane = TRI.getSubReg(Table.sample(Own), Lanes[FirstLane]), Named = TRI.getSubReg(Table.sample(Own), Part);
+      bool IsWithinLane = TRI.isSubRegisterEq(Lane, Named);
+      Seen = Table.partClass(Own, IsWithinLane ? Lanes[FirstLane] : Part);
+      Part = IsWithinLane && Lane != Named ? TRI.getSubRegIndex(Lane, Named) : 0;
+    }
+    Class Allowed = MI.getRegClassConstraint(MO.getOperandNo(), &TII, &TRI);
+    Class Widest = Table.family(Seen);
+    if (Allowed)
+      Widest = Part ? TRI.getMatchingSuperRegClass(Widest, Allowed, Part) : TRI.getCommonSubClass(Widest, Allowed);
+    else if (!MI.isCopyLike() && !MI.isImplicitDef())
+      Widest = Seen;
+    if (Widest && Part)
+      Widest = TRI.getSubClassWithSubReg(Widest, Part);
+    if (Widest && Table.isLike(Widest, Seen))
+      Seen = Widest;
+    return json::Object{{"virtual", MO.getReg().virtRegIndex()}, {"lane", FirstLane}, {"class", Table.use(Seen)}, {"part", Part}};
+  }
+
+  // Runs `Question` on a twin of the instruction.
+  template <typename Ask> bool askTwin(MachineInstr &MI, Ask Question) {
+    MachineInstr *Twin = MF.CloneMachineInstr(&MI);
+    MI.getParent()->insert(MI, Twin);
+    bool Answer = Question(*Twin);
+    Twin->eraseFromParent();
+    return Answer;
+  }
+
+  // The sets of operands that may be one stack slot: single ones, tied pairs, and all reads of one register.
+  json::Array folds(MachineInstr &MI) {
+    std::set<std::vector<unsigned>> Candidates;
+    for (MachineOperand &MO : MI.explicit_operands()) {
+      unsigned Position = MO.getOperandNo();
+      if (!isVirtual(MI, Position) || (MO.isUse() && (MO.isTied() || MO.isUndef())))
+        continue;
+      Candidates.insert(MO.isTied() ? std::vector{Position, MI.findTiedOperandIdx(Position)} : std::vector{Position});
+      if (unsigned Next = Position + 1; MO.isUse() && isVirtual(MI, Next) && MI.getOperand(Next).isIdenticalTo(MO))
+        Candidates.insert({Position, Next});
+    }
+    json::Array Found;
+    for (const auto &Set : Candidates) {
+      Class RC = MRI.getRegClass(MI.getOperand(Set[0]).getReg());
+      int Slot = makeSlot(MF, *RC);
+      if (askTwin(MI, [&](MachineInstr &Twin) {
+            MachineInstr *Folded = TII.foldMemoryOperand(Twin, Set, Slot);
+            if (Folded)
+              Folded->eraseFromParent();
+            return Folded != nullptr;
+          }))
+        Found.push_back(json::Array(Set));
+      MF.getFrameInfo().RemoveStackObject(Slot);
+    }
+    return Found;
+  }
+
+  // A tied use, and the operand that may change places with it.
+  json::Value commutes(MachineInstr &MI) {
+    unsigned Tied, Other = TargetInstrInfo::CommuteAnyOperandIndex;
+    if (!MI.isCommutable() || !isVirtual(MI, 0) || !MI.isRegTiedToUseOperand(0, &Tied) ||
+        !TII.findCommutedOpIndices(MI, Tied, Other) || !isVirtual(MI, Other))
+      return nullptr;
+    // Some targets commute by turning to an instruction with other operands.
+    bool KeepsShape = askTwin(MI, [&](MachineInstr &Twin) {
+      return TII.commuteInstruction(Twin, false, Tied, Other) == &Twin && Twin.getNumOperands() == MI.getNumOperands() &&
+             Twin.getOperand(Tied).isTied() && Twin.getOperand(Tied).getReg() == MI.getOperand(Other).getReg() &&
+             all_of(std::array{0u, Tied, Other}, [&](unsigned Position) {
+               return Twin.getRegClassConstraint(Position, &TII, &TRI) == MI.getRegClassConstraint(Position, &TII, &TRI);
+             });
+    });
+    return KeepsShape ? json::Value(json::Array{Tied, Other}) : nullptr;
+  }
+};
+} // namespace optimal_alloc

@@ -1,0 +1,181 @@
+// Describes the registers and classes that a function touches.
+#pragma once
+
+#include "subject.h"
+#include "llvm/CodeGen/RegisterClassInfo.h"
+#include "llvm/Support/JSON.h"
+#include <map>
+#include <set>
+
+namespace optimal_alloc {
+
+class RegisterTable : Subject {
+public:
+  using Class = const TargetRegisterClass *;
+
+  explicit RegisterTable(MachineFunction &MF) : Subject{MF} { Orders.runOnMachineFunction(MF); }
+
+  // The sub-registers that a tuple consists of. Empty for a register that one instruction copies.
+  const std::vector<unsigned> &lanes(Class RC) {
+    if (auto Known = Lanes.find(RC); Known != Lanes.end())
+      return Known->second;
+    std::vector<unsigned> Found;
+    if (isTuple(RC)) {
+      std::vector<unsigned> Indices;
+      for (unsigned Index = 1; Index < TRI.getNumSubRegIndices(); ++Index)
+        if (TRI.getSubClassWithSubReg(RC, Index) == RC && !isTuple(partClass(RC, Index)))
+          Indices.push_back(Index);
+      llvm::stable_sort(Indices, [&](unsigned A, unsigned B) { return TRI.getSubRegIdxSize(A) > TRI.getSubRegIdxSize(B); });
+      LaneBitmask Covered;
+      for (unsigned Index : Indices)
+        if ((Covered & TRI.getSubRegIndexLaneMask(Index)).none()) {
+          Covered |= TRI.getSubRegIndexLaneMask(Index);
+          Found.push_back(Index);
+        }
+      // Indices are numbered by name, which is their order where the target states no offsets.
+      llvm::sort(Found, [&](unsigned A, unsigned B) {
+        return std::pair(TRI.getSubRegIdxOffset(A), A) < std::pair(TRI.getSubRegIdxOffset(B), B);
+      });
+    }
+    return Lanes[RC] = Found;
+  }
+
+  // The largest class of registers like these.
+  Class family(Class RC) {
+    auto [Known, IsNew] = Families.try_emplace(RC, RC);
+    if (!IsNew)
+      return Known->second;
+    Class Best = RC;
+    for (Class Super : TRI.regclasses())
+      if (Super->hasSubClass(RC) && isLike(Super, RC) &&
+          std::pair(members(Super).size(), -int(Super->getNumRegs())) > std::pair(members(Best).size(), -int(Best->getNumRegs())))
+        Best = Super;
+    return Families[RC] = Best;
+  }
+
+  bool isLike(Class A, Class B) {
+    return A->isAllocatable() && TRI.getSpillSize(*A) == TRI.getSpillSize(*B) && overlapsItself(A) == overlapsItself(B);
+  }
+
+  Class familyOf(MCRegister Reg) {
+    Class Best = nullptr;
+    for (Class RC : TRI.regclasses())
+      if (RC->isAllocatable() && RC->contains(Reg) && (!Best || Best->hasSubClass(RC)))
+        Best = RC;
+    return Best ? family(Best) : nullptr;
+  }
+
+  Class partClass(Class RC, unsigned Index) { return familyOf(TRI.getSubReg(sample(RC), Index)); }
+
+  MCRegister sample(Class RC) { return members(RC).empty() ? MCRegister(RC->getRegister(0)) : MCRegister(members(RC)[0]); }
+
+  // Adds the class to the table, and returns its key.
+  unsigned use(Class RC) {
+    if (Classes.insert(RC->getID()).second) {
+      use(family(RC));
+      for (unsigned Index : lanes(RC))
+        use(partClass(RC, Index));
+      for (MCPhysReg Reg : members(RC))
+        use(MCRegister(Reg));
+    }
+    return RC->getID();
+  }
+
+  unsigned use(MCRegister Reg) {
+    for (MCPhysReg Part : TRI.subregs_inclusive(Reg))
+      Registers.insert(Part);
+    return Reg.id();
+  }
+
+  // Whether allocating the classes in the table could touch this register.
+  bool isContested(MCRegister Reg) {
+    return !MRI.isReserved(Reg) && any_of(TRI.subregs_inclusive(Reg), [&](MCPhysReg Part) { return Registers.count(Part); });
+  }
+
+  // A fixed operand brings its family, which may make other fixed operands contested.
+  void useFixedRegisters() {
+    for (size_t Known = 0; Known != Registers.size();) {
+      Known = Registers.size();
+      for (MachineInstr *MI : instructionsOf(MF))
+        for (MachineOperand &MO : MI->operands())
+          if (MO.isReg() && MO.getReg().isPhysical() && isContested(MO.getReg()))
+            if (Class RC = familyOf(MO.getReg()))
+              use(RC);
+    }
+  }
+
+  json::Array preservedBy(const uint32_t *Mask) {
+    json::Array Preserved;
+    for (unsigned Reg : Registers)
+      if (!MachineOperand::clobbersPhysReg(Mask, Reg))
+        Preserved.push_back(Reg);
+    return Preserved;
+  }
+
+  json::Object describeClasses() {
+    json::Object Table;
+    for (unsigned Key : Classes) {
+      Class RC = TRI.getRegClass(Key);
+      json::Array Parts;
+      for (unsigned Index : lanes(RC))
+        Parts.push_back(json::Object{{"part", Index}, {"class", partClass(RC, Index)->getID()}});
+      Table[std::to_string(Key)] = json::Object{
+          {"name", TRI.getRegClassName(RC)}, {"bytes", TRI.getSpillSize(*RC)}, {"family", family(RC)->getID()},
+          {"members", json::Array(members(RC))}, {"lanes", std::move(Parts)}};
+    }
+    return Table;
+  }
+
+  json::Object describeRegisters() {
+    std::set<unsigned> Saved;
+    for (const MCPhysReg *Reg = MRI.getCalleeSavedRegs(); Reg && *Reg; ++Reg)
+      Saved.insert(*Reg);
+    json::Object Table;
+    for (unsigned Reg : Registers) {
+      json::Array Parts;
+      for (MCSubRegIndexIterator Part(Reg, &TRI); Part.isValid(); ++Part) {
+        unsigned Index = Part.getSubRegIndex();
+        Parts.push_back(json::Object{{"index", Index}, {"register", unsigned(Part.getSubReg())},
+                                     {"offset", TRI.getSubRegIdxOffset(Index)}, {"bits", TRI.getSubRegIdxSize(Index)}});
+      }
+      bool IsSaved = any_of(TRI.superregs_inclusive(Reg), [&](MCPhysReg Whole) { return Saved.count(Whole); });
+      Table[std::to_string(Reg)] = json::Object{
+          {"name", TRI.getName(Reg)}, {"encoding", TRI.getEncodingValue(Reg)}, {"parts", std::move(Parts)}, {"saved", IsSaved}};
+    }
+    return Table;
+  }
+
+private:
+  RegisterClassInfo Orders;
+  std::set<unsigned> Classes, Registers;
+  std::map<Class, std::vector<unsigned>> Lanes;
+  std::map<Class, Class> Families;
+
+  ArrayRef<MCPhysReg> members(Class RC) { return RC->isAllocatable() ? Orders.getOrder(RC) : ArrayRef<MCPhysReg>(); }
+
+  bool overlapsItself(Class RC) {
+    BitVector Taken(TRI.getNumRegUnits());
+    for (MCPhysReg Reg : *RC)
+      for (MCRegUnit Unit : TRI.regunits(Reg)) {
+        if (Taken[unsigned(Unit)])
+          return true;
+        Taken.set(unsigned(Unit));
+      }
+    return false;
+  }
+
+  bool isTuple(Class RC) {
+    if (!RC || overlapsItself(RC))
+      return true;
+    if (!RC->HasDisjunctSubRegs || !RC->CoveredBySubRegs || members(family(RC)).size() < 2)
+      return false;
+    ArrayRef<MCPhysReg> Pair = members(family(RC));
+    MachineBasicBlock *Scratch = MF.CreateMachineBasicBlock();
+    MF.push_back(Scratch);
+    TII.copyPhysReg(*Scratch, Scratch->end(), DebugLoc(), Pair[0], Pair[1], false);
+    bool TakesSeveral = Scratch->size() > 1;
+    Scratch->eraseFromParent();
+    return TakesSeveral;
+  }
+};
+} // namespace optimal_alloc

@@ -1,0 +1,152 @@
+//! `optimal-alloc cc`
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Exchange, Plan, append_line, compile, plan, unrunnable};
+use crate::atomic::{self, Survives};
+use crate::cli::{Exit, Host, Refusal, complain, plain, positive, seconds};
+use crate::llvm::{Obstacle, Pricing, Toolchain, Translation, cache_folder};
+use crate::watch::watch;
+use crate::{Budget, Cost, Options, Solution, check, solve_observed};
+
+#[derive(clap::Args)]
+#[command(disable_version_flag = true)]
+pub struct Arguments {
+    /// What to minimise: `speed`, `size`, or the costs in a JSON file
+    #[arg(long, value_name = "COSTS", default_value = "speed")]
+    cost: PathBuf,
+    #[command(flatten)]
+    job: Job,
+    /// Everything from the first argument that is none of the above goes to clang
+    #[arg(value_name = "CLANG ARGUMENTS", trailing_var_arg = true, allow_hyphen_values = true)]
+    clang: Vec<OsString>,
+}
+
+#[derive(clap::Args, Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// For each function: stop after so long, with the best allocation so far
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds, allow_negative_numbers = true)]
+    time_limit: Duration,
+    /// For each function: stop after so much work, not time, so that builds are reproducible
+    #[arg(long, value_name = "N", conflicts_with = "time_limit")]
+    effort: Option<u64>,
+    /// Use at most so many threads [default: the machine's]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    threads: Option<NonZeroUsize>,
+    /// Neither read nor keep allocations in the cache
+    #[arg(long)]
+    no_cache: bool,
+    /// Append a line of JSON about each function to this file
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
+
+#[derive(Default, Serialize)]
+struct Report<'a> {
+    function: &'a str,
+    /// Why LLVM's allocator took the function.
+    obstacle: Option<Obstacle>,
+    instructions: Option<usize>,
+    status: Option<&'static str>,
+    cost: Option<Cost>,
+    lower_bound: Option<Cost>,
+    greedy_cost: Option<Cost>,
+    greedy_obstacle: Option<Obstacle>,
+    cached: bool,
+    seconds: f64,
+}
+
+/// The exit status is clang's.
+pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
+    let (pricing, toolchain) = (Pricing::named(&arguments.cost)?, Toolchain::find()?);
+    let plan = plan(&toolchain, &arguments.clang)?;
+    if let Plan::Bypass(reason) = plan {
+        complain(format!("optimal-alloc: note: {reason}"));
+    }
+    let status = if plan == Plan::Allocate {
+        compile(host, &toolchain, &arguments.clang, (pricing, super::Job::Compile(arguments.job.clone())))?.0
+    } else {
+        Command::new(&toolchain.clang)
+            .args(&arguments.clang)
+            .status()
+            .map_err(|error| unrunnable(&toolchain, &error))?
+    };
+    Ok(Exit::Forwarded(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)))
+}
+
+impl Job {
+    pub(super) fn run(
+        &self,
+        exchange: &Exchange,
+        function: &str,
+        translation: Result<Translation, Obstacle>,
+    ) -> Result<(), Refusal> {
+        let (start, mut report) = (Instant::now(), Report { function, ..Report::default() });
+        match translation.and_then(|translation| self.allocate(exchange, &translation, &mut report)) {
+            Ok(edits) => exchange.write("edits", &edits)?,
+            Err(obstacle) => {
+                complain(plain(&format!(
+                    "optimal-alloc: note: `{function}` is left to LLVM's allocator, because of {obstacle}"
+                )));
+                report.obstacle = Some(obstacle);
+            }
+        }
+        report.seconds = start.elapsed().as_secs_f64();
+        self.report.iter().try_for_each(|path| append_line(path, &report))
+    }
+
+    fn allocate(
+        &self,
+        exchange: &Exchange,
+        translation: &Translation,
+        report: &mut Report,
+    ) -> Result<serde_json::Value, Obstacle> {
+        let (instance, greedy) = (&translation.instance, exchange.rival(translation, "greedy"));
+        report.instructions = Some(instance.program.insts.len());
+        (report.greedy_cost, report.greedy_obstacle) =
+            (greedy.as_ref().ok().and_then(Solution::cost), greedy.clone().err());
+
+        let file = (!self.no_cache).then(|| self.cache_file(translation));
+        let cached = file.as_ref().and_then(|file| Solution::read(instance, file).ok());
+        let cached =
+            cached.filter(|solution| solution.problem == Default::default() && check(instance, solution).is_ok());
+        report.cached = cached.is_some();
+        let solution = cached.map_or_else(|| self.search(translation, greedy.ok()), Ok)?;
+        (report.status, report.cost, report.lower_bound) =
+            (Some(solution.status.name()), solution.cost, solution.lower_bound);
+        let edits = translation.edits(&solution)?;
+        if let Some((file, text)) = file.filter(|_| !report.cached).zip(solution.to_json(instance).ok()) {
+            let folder = file.parent().expect("it is in the cache");
+            // A cache that cannot be written only costs time.
+            _ = std::fs::create_dir_all(folder)
+                .and_then(|()| atomic::replace(&file, folder, text.as_bytes(), Survives::Kill));
+        }
+        Ok(edits)
+    }
+
+    fn search(&self, translation: &Translation, start: Option<Solution>) -> Result<Solution, Obstacle> {
+        let budget = match self.effort {
+            Some(effort) => Budget::default().with_work_limit(effort),
+            None => Budget::default().with_time_limit(self.time_limit),
+        };
+        let options = Options { start, threads: self.threads, ..Options::default() };
+        let search = move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
+            solve_observed(instance, &options, budget, observer)
+        };
+        watch(Arc::new(translation.instance.clone()), &budget, search, |_| false)
+            .map_err(|error| error.message().into())
+    }
+
+    fn cache_file(&self, translation: &Translation) -> PathBuf {
+        let key = format!("{} {:?} {:?} {}", env!("CARGO_PKG_VERSION"), self.time_limit, self.effort, translation.text);
+        cache_folder().join("allocations").join(format!("{}.json", hex::encode(Sha256::digest(key))))
+    }
+}

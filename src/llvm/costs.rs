@@ -1,0 +1,66 @@
+//! What inserted code costs on LLVM's targets.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::{Diagnostic, read_cost_table};
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Costs {
+    pub copy: u64,
+    pub spill: u64,
+    pub reload: u64,
+    /// Reading an operand from its slot.
+    pub folded_reload: u64,
+    /// An instruction that LLVM can rematerialise, unless it loads.
+    pub constant: u64,
+    /// For each callee-saved register.
+    pub save: u64,
+    /// For a new block on an edge.
+    pub jump: u64,
+    /// Whether costs are multiplied by how often the code runs.
+    pub weighted: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Pricing {
+    Table(Costs),
+    /// It depends on the target.
+    Size,
+}
+
+const KEYS: [&str; 7] = ["copy", "spill", "reload", "folded_reload", "constant", "save", "jump"];
+const SPEED: [u64; 7] = [1, 2, 2, 1, 1, 4, 1];
+
+impl Costs {
+    fn new([copy, spill, reload, folded_reload, constant, save, jump]: [u64; 7], weighted: bool) -> Self {
+        Self { copy, spill, reload, folded_reload, constant, save, jump, weighted }
+    }
+}
+
+impl Pricing {
+    /// `speed`, `size`, or the path of a table.
+    pub fn named(name: &Path) -> Result<Self, Diagnostic> {
+        Ok(match name.to_string_lossy().trim().to_lowercase().as_str() {
+            "speed" => Self::Table(Costs::new(SPEED, true)),
+            "size" => Self::Size,
+            _ => {
+                read_cost_table(name, KEYS, SPEED).map(|(costs, weighted)| Self::Table(Costs::new(costs, weighted)))?
+            }
+        })
+    }
+
+    /// Sizes are the usual number of bytes.
+    pub fn on(self, triple: &str) -> Costs {
+        let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| triple.starts_with(prefix));
+        match self {
+            Self::Table(costs) => costs,
+            Self::Size if is(&["x86_64", "i386", "i686"]) => Costs::new([3, 5, 5, 2, 5, 4, 2], false),
+            Self::Size if is(&["riscv"]) => Costs::new([2, 2, 2, 2, 3, 4, 2], false),
+            Self::Size if is(&["thumb"]) => Costs::new([2, 2, 2, 2, 3, 1, 2], false),
+            Self::Size if is(&["arm"]) && !is(&["arm64"]) => Costs::new([4, 4, 4, 4, 4, 1, 4], false),
+            Self::Size => Costs::new([4; 7], false),
+        }
+    }
+}
