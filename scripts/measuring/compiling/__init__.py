@@ -1,0 +1,1 @@
+"""Builds C programs with `cc` and with clang alone, and runs both."""

@@ -1,0 +1,77 @@
+"""Builds one program of the corpus for one machine, runs it, and counts."""
+
+import bisect
+import json
+import shutil
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..bench import THREADS
+from .corpus import Program
+from .machines import LINKING, VERIFYING, Machine, attempt, counter, llvm_tool
+
+PATIENCE = 600
+
+
+@dataclass
+class Build:
+    fault: str = ""
+    output: str = ""
+    # The sum over the source files.
+    seconds: float = 0
+    # By source file and function.
+    sizes: dict[tuple[str, str], int] = field(default_factory=dict)
+    executed: Counter[tuple[str, str]] = field(default_factory=Counter)
+    reports: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+
+
+def build(program: Program, machine: Machine, folder: Path, ours: Sequence[str | Path] = ()) -> Build:
+    """`ours` is the command `cc` with its options. Without it, clang compiles alone."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    result, clang = Build(), llvm_tool("clang")
+    flags = [*machine.flags, *program.flags, "-O2", "-w", "-ffunction-sections"]
+
+    def compile_one(source: Path) -> tuple[float, str]:
+        compiler = [*ours, "--report", f"{source.stem}.jsonl"] if ours else [clang]
+        start = time.perf_counter()
+        _, fault = attempt([*compiler, *flags, *VERIFYING, "-c", source], folder)
+        return time.perf_counter() - start, fault and f"{source.name}: {fault}"
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        times, faults = zip(*pool.map(compile_one, program.sources), strict=True)
+    result.seconds, result.fault = sum(times), "; ".join(filter(None, faults))
+    for path in folder.glob("*.jsonl"):
+        reports = map(json.loads, path.read_bytes().splitlines())
+        result.reports |= {(path.stem, report["function"]): report for report in reports}
+    objects = [f"{source.stem}.o" for source in program.sources]
+    link: list[str | Path] = [clang, *flags, program.driver, *objects, *LINKING, "-Wl,-Map=map", "-o", "program"]
+    result.fault = result.fault or attempt(link, folder)[1]
+    if not result.fault:
+        run: list[str | Path] = [machine.qemu, "-plugin", counter(), "./program", *program.arguments]
+        result.output, result.fault = attempt(run, folder, PATIENCE)
+    if not result.fault:
+        count(result, folder, objects)
+    return result
+
+
+def count(result: Build, folder: Path, objects: Sequence[str]) -> None:
+    """Each function has a section of its own, which the linker's map places."""
+    spans = []
+    for words in map(str.split, (folder / "map").read_text(encoding="utf-8").splitlines()):
+        file, _, section = words[-1].partition(":(.text.")
+        if file in objects:
+            key = file.removesuffix(".o"), section.removesuffix(")").removeprefix("unlikely.")
+            result.sizes[key] = int(words[2], 16)
+            spans.append((int(words[0], 16), key))
+    spans.sort()
+    for line in (folder / "counts").read_text(encoding="utf-8").splitlines():
+        address, instructions = map(int, line.split())
+        start, key = spans[bisect.bisect(spans, address, key=lambda span: span[0]) - 1]
+        if start <= address < start + result.sizes[key]:
+            result.executed[key] += instructions
