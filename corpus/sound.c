@@ -15,12 +15,12 @@ static void pull(stb_vorbis *stream) {
   for (int wanted = 1; wanted <= 2; wanted++) {
     SEE(stb_vorbis_seek(stream, 9000 * wanted)), SEE(stb_vorbis_get_sample_offset(stream));
     SEE(stb_vorbis_get_samples_short(stream, wanted, short_channels, 900)), see(shorts, sizeof shorts);
-    SEE(stb_vorbis_get_samples_short_interleaved(stream, wanted, shorts[0], 900)), see(shorts, sizeof shorts);
+    SEE(stb_vorbis_get_samples_short_interleaved(stream, 2, shorts[0], 900)), see(shorts, sizeof shorts);
     SEE(stb_vorbis_get_samples_float(stream, wanted, float_channels, 900)), see(floats, sizeof floats);
     SEE(stb_vorbis_get_samples_float_interleaved(stream, wanted, floats[0], 900)), see(floats, sizeof floats);
     SEE(stb_vorbis_seek_frame(stream, 3000)), SEE(stb_vorbis_get_file_offset(stream));
     SEE(stb_vorbis_get_frame_short(stream, wanted, short_channels, 4096)), see(shorts, sizeof shorts);
-    SEE(stb_vorbis_get_frame_short_interleaved(stream, wanted, shorts[0], 4096)), see(shorts, sizeof shorts);
+    SEE(stb_vorbis_get_frame_short_interleaved(stream, 2, shorts[0], 4096)), see(shorts, sizeof shorts);
   }
   SEE(stb_vorbis_seek_start(stream));
   int count = stb_vorbis_get_frame_float(stream, &channels, &frame);

@@ -37,7 +37,7 @@ and searches that cost more than `greedy` |
 class Report:
     method: str
     paragraphs: Sequence[str]
-    # Each has at least an `instance`, a `peak_mib` and a `fault`.
+    # Each has at least an `instance` and a `fault`.
     rows: Sequence[dict[str, str]]
 
 
@@ -68,7 +68,7 @@ def largest_peak(results: Path, suites: Sequence[str]) -> str:
     for suite in suites:
         if (path := results / f"{suite}.tsv").exists():
             rows = csv.DictReader(path.read_text(encoding="utf-8").splitlines(), delimiter="\t")
-            peaks += [(float(row["peak_mib"]), suite, row["instance"]) for row in rows]
+            peaks += [(float(row["peak_mib"]), suite, row["instance"]) for row in rows if "peak_mib" in row]
     if not peaks:
         return ""
     mib, suite, instance = max(peaks)

@@ -30,6 +30,11 @@ class Build:
     reports: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
 
 
+def fault_in(report: dict[str, Any]) -> str:
+    """A refuted bound is one."""
+    return "; ".join(note for note in report["notes"] if note.startswith("internal fault"))
+
+
 def build(program: Program, machine: Machine, folder: Path, ours: Sequence[str | Path] = ()) -> Build:
     """`ours` is the command `cc` with its options. Without it, clang compiles alone."""
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,28 +1,42 @@
 """Random C programs, which must print the same checksum from `cc` as from clang alone."""
 
+import json
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from .builds import fault_in
 from .machines import LINKING, VERIFYING, Machine, attempt, llvm_tool
 
 # Some of csmith's programs never end.
-SECONDS_FOR_CLANGS, SECONDS_FOR_OURS = 2, 60
+SECONDS_FOR_CLANGS, SECONDS_FOR_OURS = 1, 60
 
 
-def disagreement(seed: int, machine: Machine, ours: Sequence[str | Path]) -> str | None:
-    """Empty if both agree. `None` if clang's own program does not end."""
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    fault: str
+    functions: int = 0
+    allocated: int = 0
+
+
+def compare(seed: int, machine: Machine, ours: Sequence[str | Path]) -> Outcome | None:
+    """`None` if clang's own program does not end."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if fault := attempt(["csmith", "--seed", str(seed), "--output", "random.c"], folder)[1]:
-            return fault
-        flags = [*machine.flags, "-O2", "-w", "-I/usr/include/csmith", *VERIFYING, "random.c", *LINKING]
+            return Outcome(seed, fault)
+        flags = [*machine.flags, "-O2", "-w", "-I/usr/include/csmith", "random.c", *LINKING]
         if fault := attempt([llvm_tool("clang"), *flags], folder)[1]:
-            return f"clang alone: {fault}"
+            return Outcome(seed, f"clang alone: {fault}")
         expected, fault = attempt([machine.qemu, "./a.out"], folder, SECONDS_FOR_CLANGS)
         if fault:
             return None
-        if fault := attempt([*ours, *flags], folder)[1]:
-            return fault
+        if fault := attempt([*ours, "--report", "report", *flags, *VERIFYING], folder)[1]:
+            return Outcome(seed, fault)
         printed, fault = attempt([machine.qemu, "./a.out"], folder, SECONDS_FOR_OURS)
-        return fault or ("" if printed == expected else "another checksum")
+        reports = list(map(json.loads, (folder / "report").read_bytes().splitlines()))
+    fault = fault or ("" if printed == expected else "another checksum")
+    fault = fault or "".join(map(fault_in, reports))
+    return Outcome(seed, fault, len(reports), sum(not report["obstacle"] for report in reports))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..page import Report
-from . import banks, functions, greedy, labels, plain, rivals, shape, wide
+from . import banks, functions, greedy, labels, llvm, plain, rivals, shape, wide
 
 SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "cases": plain.cases,
@@ -14,6 +14,8 @@ SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "banks": banks.measure,
     "greedy": greedy.measure,
     "rivals": rivals.measure,
+    "llvm": llvm.measure,
+    "csmith": llvm.measure_random,
     "labels": labels.measure,
     "shape": shape.measure,
     "examples": plain.examples,

@@ -15,7 +15,7 @@ use crate::atomic::{self, Survives};
 use crate::cli::{Exit, Host, Refusal, complain, plain, positive, seconds};
 use crate::llvm::{Obstacle, Pricing, Toolchain, Translation, cache_folder};
 use crate::watch::watch;
-use crate::{Budget, Cost, Options, Solution, check, solve_observed};
+use crate::{Budget, Cost, Options, Solution, Status, check, solve_observed};
 
 #[derive(clap::Args)]
 #[command(disable_version_flag = true)]
@@ -56,10 +56,13 @@ struct Report<'a> {
     obstacle: Option<Obstacle>,
     instructions: Option<usize>,
     status: Option<&'static str>,
+    /// Whose allocation was applied.
+    engine: Option<String>,
     cost: Option<Cost>,
     lower_bound: Option<Cost>,
     greedy_cost: Option<Cost>,
     greedy_obstacle: Option<Obstacle>,
+    notes: Vec<String>,
     cached: bool,
     seconds: f64,
 }
@@ -99,6 +102,9 @@ impl Job {
                 report.obstacle = Some(obstacle);
             }
         }
+        for note in report.notes.iter().filter(|note| note.starts_with("internal fault")) {
+            complain(plain(&format!("optimal-alloc: warning: in `{function}`, {note}")));
+        }
         report.seconds = start.elapsed().as_secs_f64();
         self.report.iter().try_for_each(|path| append_line(path, &report))
     }
@@ -110,34 +116,50 @@ impl Job {
         report: &mut Report,
     ) -> Result<serde_json::Value, Obstacle> {
         let (instance, greedy) = (&translation.instance, exchange.rival(translation, "greedy"));
-        report.instructions = Some(instance.program.insts.len());
-        (report.greedy_cost, report.greedy_obstacle) =
-            (greedy.as_ref().ok().and_then(Solution::cost), greedy.clone().err());
+        (report.instructions, report.greedy_obstacle) = (Some(instance.program.insts.len()), greedy.clone().err());
+        let ours = self.recall_or_search(translation, report)?;
+        let greedy = greedy.ok();
+        (report.lower_bound, report.greedy_cost) = (ours.lower_bound, greedy.as_ref().and_then(Solution::cost));
+        report.notes = ours.notes.clone();
 
-        let file = (!self.no_cache).then(|| self.cache_file(translation));
-        let cached = file.as_ref().and_then(|file| Solution::read(instance, file).ok());
-        let cached =
-            cached.filter(|solution| solution.problem == Default::default() && check(instance, solution).is_ok());
-        report.cached = cached.is_some();
-        let solution = cached.map_or_else(|| self.search(translation, greedy.ok()), Ok)?;
-        (report.status, report.cost, report.lower_bound) =
-            (Some(solution.status.name()), solution.cost, solution.lower_bound);
-        let edits = translation.edits(&solution)?;
-        if let Some((file, text)) = file.filter(|_| !report.cached).zip(solution.to_json(instance).ok()) {
+        // The search never sees LLVM's allocation, so that each function is an outside test of the bound.
+        let is_refuted = |cost| ours.status == Status::Infeasible || Some(cost) < ours.lower_bound;
+        if report.greedy_cost.is_some_and(is_refuted) {
+            report.notes.push("internal fault: LLVM's allocation refutes the bound; please report this".into());
+        }
+        let best = greedy.filter(|greedy| ours.cost.is_none() || greedy.cost < ours.cost).unwrap_or(ours);
+        let is_proved = best.cost.is_some() && best.cost == report.lower_bound;
+        report.status = Some(if is_proved { Status::Optimal } else { best.status }.name());
+        (report.cost, report.engine) = (best.cost, best.engine.clone());
+        translation.edits(&best)
+    }
+
+    fn recall_or_search(&self, translation: &Translation, report: &mut Report) -> Result<Solution, Obstacle> {
+        if self.no_cache {
+            return self.search(translation);
+        }
+        let (instance, file) = (&translation.instance, self.cache_file(translation));
+        let is_valid = |own: &Solution| own.problem == Default::default() && check(instance, own).is_ok();
+        if let Some(cached) = Solution::read(instance, &file).ok().filter(is_valid) {
+            report.cached = true;
+            return Ok(cached);
+        }
+        let solution = self.search(translation)?;
+        if let Ok(text) = solution.to_json(instance) {
             let folder = file.parent().expect("it is in the cache");
             // A cache that cannot be written only costs time.
             _ = std::fs::create_dir_all(folder)
                 .and_then(|()| atomic::replace(&file, folder, text.as_bytes(), Survives::Kill));
         }
-        Ok(edits)
+        Ok(solution)
     }
 
-    fn search(&self, translation: &Translation, start: Option<Solution>) -> Result<Solution, Obstacle> {
+    fn search(&self, translation: &Translation) -> Result<Solution, Obstacle> {
         let budget = match self.effort {
             Some(effort) => Budget::default().with_work_limit(effort),
             None => Budget::default().with_time_limit(self.time_limit),
         };
-        let options = Options { start, threads: self.threads, ..Options::default() };
+        let options = Options { threads: self.threads, ..Options::default() };
         let search = move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
             solve_observed(instance, &options, budget, observer)
         };
