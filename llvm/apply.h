@@ -90,7 +90,11 @@ private:
     MachineInstrSpan Span(At, &Block);
     if (Verb == "remat") {
       MachineInstr &Pattern = *Patterns[number(Step, "id")];
-      TII.reMaterialize(Block, At, Pattern.getOperand(0).getReg(), 0, Pattern WITH_REGISTER_INFO(TRI));
+      // To spare the flags, a target may turn to another instruction, which need not fold as the pattern does.
+      if (Step.getObject("fold"))
+        Block.insert(At, MF.CloneMachineInstr(&Pattern));
+      else
+        TII.reMaterialize(Block, At, Pattern.getOperand(0).getReg(), 0, Pattern WITH_REGISTER_INFO(TRI));
     } else if (Verb == "copy") {
       BuildMI(Block, At, DebugLoc(), TII.get(TargetOpcode::COPY), number(Step, "to")).addReg(number(Step, "from"));
     } else {
@@ -135,6 +139,12 @@ private:
       }
       MO.setIsUndef(*Operand.getBoolean("is_undef"));
     }
+    // Its def now names the part that is written.
+    if (MI->isSubregToReg()) {
+      MI->removeOperand(3);
+      MI->removeOperand(1);
+      MI->setDesc(TII.get(TargetOpcode::COPY));
+    }
     if (const json::Object *Fold = Step.getObject("fold"))
       MI = fold(*MI, *Fold);
     for (const json::Value &Reg : list(Step, "also_reads"))
@@ -147,20 +157,44 @@ private:
     std::vector<unsigned> Positions;
     for (const json::Value &Entry : list(Fold, "positions"))
       Positions.push_back(number(Entry));
-    const TargetRegisterClass &RC = *MRI.getRegClass(MI.getOperand(Positions[0]).getReg());
-    int Slot = slot(number(Fold, "slot"), RC);
-    // A target folds a store only into a slot of just the register's size.
-    int64_t Size = MF.getFrameInfo().getObjectSize(Slot);
-    MF.getFrameInfo().setObjectSize(Slot, TRI.getSpillSize(RC));
-    MachineInstr *Folded = TII.foldMemoryOperand(MI, Positions, Slot);
-    MF.getFrameInfo().setObjectSize(Slot, Size);
+    Positions = withoutTiedUses(MI, Positions);
+    MachineInstr *Folded = Fold.getInteger("constant") ? foldConstant(MI, Positions, number(Fold, "constant"))
+                                                       : foldSlot(MI, Positions, number(Fold, "slot"));
     if (!Folded)
-      fail("a stack slot could not be folded into " + TII.getName(MI.getOpcode()).str());
+      fail("memory could not be folded into " + TII.getName(MI.getOpcode()).str());
     Intervals.ReplaceMachineInstrInMaps(MI, *Folded);
     if (MI.isCall())
       moveCallInfo(MI, *Folded);
     MI.eraseFromParent();
     return Folded;
+  }
+
+  MachineInstr *foldConstant(MachineInstr &MI, ArrayRef<unsigned> Positions, unsigned Id) {
+    MachineInstr &Load = *MI.getParent()->insert(MI, MF.CloneMachineInstr(Patterns[Id]));
+    MachineInstr *Folded = TII.foldMemoryOperand(MI, Positions, Load);
+    Load.eraseFromParent();
+    return Folded;
+  }
+
+  MachineInstr *foldSlot(MachineInstr &MI, ArrayRef<unsigned> Positions, unsigned Name) {
+    const TargetRegisterClass &RC = *MRI.getRegClass(MI.getOperand(Positions[0]).getReg());
+    int Slot = slot(Name, RC);
+    // A target folds a store only into a slot of just the register's size.
+    int64_t Size = MF.getFrameInfo().getObjectSize(Slot);
+    MF.getFrameInfo().setObjectSize(Slot, TRI.getSpillSize(RC));
+    MachineInstr *Folded = TII.foldMemoryOperand(MI, Positions, Slot);
+    MF.getFrameInfo().setObjectSize(Slot, Size);
+    return Folded;
+  }
+
+  // Passes that split an instruction expect only the first read of a register to kill it.
+  void killOnce(MachineInstr &MI) {
+    SmallVector<Register> Killed;
+    for (MachineOperand &MO : MI.all_uses())
+      if (is_contained(Killed, MO.getReg()))
+        MO.setIsKill(false);
+      else if (MO.isKill())
+        Killed.push_back(MO.getReg());
   }
 
   void recomputeLiveness() {
@@ -170,8 +204,11 @@ private:
       Blocks.push_back(&Block);
     }
     fullyRecomputeLiveIns(Blocks);
-    for (MachineBasicBlock &Block : MF)
+    for (MachineBasicBlock &Block : MF) {
       recomputeLivenessFlags(Block);
+      for (MachineInstr &MI : Block)
+        killOnce(MI);
+    }
   }
 };
 } // namespace optimal_alloc

@@ -26,6 +26,8 @@ public:
     Table.useFixedRegisters();
     for (MachineBasicBlock &Block : MF)
       Positions.try_emplace(&Block, Positions.size());
+    for (MachineInstr *MI : instructionsOf(MF))
+      Ids.try_emplace(MI, Ids.size());
     json::Array Blocks, Preserved;
     for (MachineBasicBlock &Block : MF)
       Blocks.push_back(block(Block));
@@ -48,7 +50,7 @@ private:
   DenseMap<MachineBasicBlock *, unsigned> Positions;
   MapVector<const uint32_t *, unsigned> Masks;
   std::optional<std::string> Obstacle;
-  unsigned NextInstruction = 0;
+  DenseMap<MachineInstr *, unsigned> Ids;
 
   json::Value block(MachineBasicBlock &Block) {
     if (Block.isEHPad())
@@ -75,7 +77,7 @@ private:
   json::Value instruction(MachineInstr &MI) {
     if (MI.isBundled())
       Obstacle = "a bundle of instructions";
-    json::Object Result{{"id", NextInstruction++}, {"opcode", TII.getName(MI.getOpcode())}, {"is_terminator", MI.isTerminator()}};
+    json::Object Result{{"id", Ids[&MI]}, {"opcode", TII.getName(MI.getOpcode())}, {"is_terminator", MI.isTerminator()}};
     json::Array Operands;
     for (MachineOperand &MO : MI.operands()) {
       if (MO.isRegMask())
@@ -114,7 +116,7 @@ private:
     json::Object Result = MO.getReg().isVirtual() ? view(MI, MO) : physical(MO.getReg());
     Result["position"] = Position;
     Result["is_def"] = MO.isDef();
-    Result["is_undef"] = MO.isUndef();
+    Result["is_undef"] = MO.isUndef() || (MI.isSubregToReg() && MO.isDef() && !MO.getSubReg());
     Result["is_early"] = MO.isEarlyClobber();
     if (MO.isTied())
       Result["tied"] = MI.findTiedOperandIdx(Position);
@@ -159,7 +161,17 @@ private:
     return Answer;
   }
 
-  // The sets of operands that may be one stack slot: single ones, tied pairs, and all reads of one register.
+  template <typename Memory> bool canFold(MachineInstr &MI, const std::vector<unsigned> &Set, Memory &&From) {
+    return askTwin(MI, [&](MachineInstr &Twin) {
+      MachineInstr *Folded = TII.foldMemoryOperand(Twin, withoutTiedUses(Twin, Set), From);
+      if (Folded)
+        Folded->eraseFromParent();
+      return Folded != nullptr;
+    });
+  }
+
+  // The sets of operands that may be one place in memory: single ones, tied pairs, and all reads of one register.
+  // That is a stack slot, or else wherever the register's only def loads it from.
   json::Array folds(MachineInstr &MI) {
     std::set<std::vector<unsigned>> Candidates;
     for (MachineOperand &MO : MI.explicit_operands()) {
@@ -172,16 +184,14 @@ private:
     }
     json::Array Found;
     for (const auto &Set : Candidates) {
-      Class RC = MRI.getRegClass(MI.getOperand(Set[0]).getReg());
-      int Slot = makeSlot(MF, *RC);
-      if (askTwin(MI, [&](MachineInstr &Twin) {
-            MachineInstr *Folded = TII.foldMemoryOperand(Twin, Set, Slot);
-            if (Folded)
-              Folded->eraseFromParent();
-            return Folded != nullptr;
-          }))
-        Found.push_back(json::Array(Set));
+      Register Reg = MI.getOperand(Set[0]).getReg();
+      int Slot = makeSlot(MF, *MRI.getRegClass(Reg));
+      if (canFold(MI, Set, Slot))
+        Found.push_back(json::Object{{"positions", Set}});
       MF.getFrameInfo().RemoveStackObject(Slot);
+      MachineInstr *Def = MI.getOperand(Set[0]).isUse() ? MRI.getUniqueVRegDef(Reg) : nullptr;
+      if (Def && Def->canFoldAsLoad() && TII.isTriviallyReMaterializable(*Def) && canFold(MI, Set, *Def))
+        Found.push_back(json::Object{{"positions", Set}, {"constant", Ids[Def]}});
     }
     return Found;
   }

@@ -16,7 +16,7 @@ inline json::Value describeAllocation(Subject S, const SlotIndexes &Indexes, Arr
   for (MachineBasicBlock &Block : S.MF) {
     json::Array Code;
     for (MachineInstr &MI : Block.instrs()) {
-      if (MI.isDebugOrPseudoInstr() || MI.isImplicitDef())
+      if (MI.isDebugOrPseudoInstr() || MI.isImplicitDef() || (MI.isKill() && !Ids.count(&MI)))
         continue;
       json::Object Result{{"opcode", S.TII.getName(MI.getOpcode())}, {"is_copy", MI.isCopyLike()}, {"stores", MI.mayStore()}};
       if (auto Id = Ids.find(&MI); Id != Ids.end())

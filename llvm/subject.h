@@ -53,6 +53,12 @@ inline int makeSlot(MachineFunction &MF, const TargetRegisterClass &RC) {
   return MF.getFrameInfo().CreateSpillStackObject(MF.getSubtarget().getRegisterInfo()->getSpillSize(RC), slotAlignment(MF, RC));
 }
 
+// LLVM's interface for folding takes a tied pair as its def alone.
+inline std::vector<unsigned> withoutTiedUses(const MachineInstr &MI, std::vector<unsigned> Positions) {
+  erase_if(Positions, [&](unsigned Position) { return MI.isRegTiedToDefOperand(Position); });
+  return Positions;
+}
+
 // Instructions are known by their position in this list.
 inline std::vector<MachineInstr *> instructionsOf(MachineFunction &MF) {
   std::vector<MachineInstr *> All;

@@ -84,11 +84,18 @@ pub struct Instruction {
     pub mask: Option<usize>,
     /// Only those in registers that are being allocated.
     pub operands: Vec<Operand>,
-    /// Sets of operands, by position, that may be one stack slot.
     #[serde(default)]
-    pub folds: Vec<Vec<u32>>,
+    pub folds: Vec<Fold>,
     /// A tied use, and the operand that may change places with it.
     pub commutes: Option<[u32; 2]>,
+}
+
+/// Operands that may be one place in memory.
+#[derive(Clone, Default, Deserialize)]
+pub struct Fold {
+    pub positions: Vec<u32>,
+    /// The instruction whose load is folded. Without one, the place is a stack slot.
+    pub constant: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::Obstacle;
-use super::description::RegisterId;
+use super::description::{Fold, RegisterId};
 use super::geometry::Carrier;
 use super::translation::{Site, Translation, site};
 use crate::allocation::{Action, Allocation, Step};
@@ -47,8 +47,12 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
         blocks.push(steps);
     }
     let steps = allocation.blocks.values().flatten();
-    let run: BTreeSet<_> =
-        steps.filter_map(|step| if let Action::Run { inst, .. } = step.action { Some(inst) } else { None }).collect();
+    let runs = |step: &Step| {
+        let Action::Run { inst, form } = step.action else { return None };
+        let (operation, variants) = translation.operation(inst);
+        (!operation.instructions.iter().any(|own| variants[form].is_left_to_readers(own))).then_some(inst)
+    };
+    let run: BTreeSet<_> = steps.filter_map(runs).collect();
     let dropped = program.insts.keys().filter(|inst| !run.contains(inst));
     let dropped = dropped.map(|inst| translation.operation(inst).0.instructions[0].id);
     let removed = dropped.chain(translation.code.dissolved.iter().copied()).collect_vec();
@@ -92,14 +96,15 @@ impl Editor<'_> {
         let Translation { function, instance, .. } = self.translation;
         let ((operation, variants), data) = (self.translation.operation(inst), &instance.program.insts[inst]);
         let variant = &variants[form];
-        let mut edits = Vec::new();
-        for instruction in &operation.instructions {
+        let (Fold { positions, constant }, mut edits) = (&variant.fold, Vec::new());
+        for instruction in operation.instructions.iter().filter(|own| !variant.is_left_to_readers(own)) {
             let mut edit = json!({ "verb": verb, "id": instruction.id, "commute": variant.commuted });
             let (mut operands, mut reads, mut writes) = (Vec::new(), BTreeSet::<RegisterId>::new(), BTreeSet::new());
             for binding in operation.bindings.iter().filter(|binding| binding.instruction == instruction.id) {
                 let (first, position) = (binding.slots[0], binding.operand.position);
-                if variant.folded.contains(&position) {
-                    edit["fold"] = json!({ "positions": variant.folded, "slot": self.slot(at[first]) });
+                if positions.contains(&position) {
+                    edit["fold"] =
+                        json!({ "positions": positions, "constant": constant, "slot": self.slot(at[first]) });
                     continue;
                 }
                 let lanes = binding.slots.iter().map(|&slot| self.in_geometry(at[slot])).collect_vec();

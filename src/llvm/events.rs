@@ -17,6 +17,8 @@ pub enum Spot {
     Register(Location),
     /// A frame index, and a lane of what is stored there.
     Slot(i64, usize),
+    /// Where the instruction that defines this virtual register would load it from.
+    Constant(u32),
 }
 
 pub enum Event {
@@ -43,7 +45,10 @@ pub fn read(translation: &Translation, block: Block, code: &[Allocated]) -> Resu
     for allocated in code {
         match allocated.id.filter(|&id| is_kept(id)).map(|id| firsts.get(&id)) {
             Some(Some(&inst)) => {
-                events.push(Event::Run { inst, operands: operands(translation.operation(inst).0, &by_id)? })
+                let operands = operands(translation.operation(inst).0, &by_id)?;
+                let constants = operands.iter().filter(|spot| matches!(spot, Spot::Constant(_)));
+                events.extend(constants.map(|&to| Event::Remat { to }));
+                events.push(Event::Run { inst, operands });
             }
             Some(None) => {}
             None => events.extend(inserted(translation, allocated)?),
@@ -78,7 +83,7 @@ fn operands(operation: &Operation, by_id: &BTreeMap<u32, &Allocated>) -> Result<
                         .collect()
                 }
                 (None, Some(slot)) => vec![Spot::Slot(slot, 0)],
-                (None, None) => return Err("a constant that is folded into an instruction".into()),
+                (None, None) => binding.operand.r#virtual.map(Spot::Constant).into_iter().collect(),
             };
             binding
                 .slots

@@ -1,8 +1,10 @@
 //! The ways in which an operation can run, and what they cost.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
-use super::description::{Instruction, Kind};
+use super::description::{Fold, Instruction, Kind};
 use super::geometry::Geometry;
 use super::names::Names;
 use super::operation::{Binding, Operation};
@@ -15,8 +17,14 @@ pub struct Variant {
     pub relations: Vec<String>,
     /// The positions of the two operands that change places.
     pub commuted: Option<[u32; 2]>,
-    /// The positions of the operands that are a stack slot.
-    pub folded: Vec<u32>,
+    pub fold: Fold,
+}
+
+impl Variant {
+    /// Whether the instruction does not run, since its readers load the constant themselves.
+    pub fn is_left_to_readers(&self, instruction: &Instruction) -> bool {
+        self.fold.constant == Some(instruction.id)
+    }
 }
 
 pub struct Context<'a> {
@@ -24,6 +32,8 @@ pub struct Context<'a> {
     pub geometry: &'a Geometry<'a>,
     pub names: &'a Names,
     pub costs: &'a Costs,
+    /// The instructions whose load some reader can fold.
+    pub folded_constants: BTreeSet<u32>,
 }
 
 impl Operation<'_> {
@@ -38,7 +48,7 @@ impl Operation<'_> {
     }
 
     pub fn is_folded(&self, variant: &Variant, slot: usize) -> bool {
-        self.bindings.iter().any(|own| variant.folded.contains(&own.operand.position) && own.slots == [slot])
+        self.bindings.iter().any(|own| variant.fold.positions.contains(&own.operand.position) && own.slots == [slot])
     }
 
     fn equation(&self, left: usize, right: usize, offset: i64) -> String {
@@ -82,7 +92,11 @@ impl Context<'_> {
             commuted: Some(pair),
             ..plain.clone()
         }));
-        variants.extend(instruction.folds.iter().filter_map(|set| self.fold(operation, instruction, set, &plain)));
+        variants.extend(instruction.folds.iter().filter_map(|fold| self.fold(operation, instruction, fold, &plain)));
+        if operation.is_pure() && self.folded_constants.contains(&instruction.id) {
+            let fold = Fold { positions: vec![0], constant: Some(instruction.id) };
+            variants.push(Variant { name: "left in memory".into(), fold, ..Variant::default() });
+        }
         variants
     }
 
@@ -112,7 +126,8 @@ impl Context<'_> {
         Some((own.start - choice.lanes[0].start).into())
     }
 
-    fn fold(&self, operation: &Operation, instruction: &Instruction, set: &[u32], plain: &Variant) -> Option<Variant> {
+    fn fold(&self, operation: &Operation, instruction: &Instruction, fold: &Fold, plain: &Variant) -> Option<Variant> {
+        let set = &fold.positions;
         let bindings: Vec<_> =
             set.iter().map(|&position| operation.binding(instruction.id, position)).collect::<Option<_>>()?;
         let class = &self.function.classes[&self.function.virtuals[&bindings[0].operand.r#virtual?]];
@@ -133,11 +148,11 @@ impl Context<'_> {
             relations.push(operation.equation(first.slots[0], second.slots[0], 0));
         }
         Some(Variant {
-            name: format!("{} in memory", names.format(" and ")),
+            name: format!("{} in {}", names.format(" and "), fold.constant.map_or("a slot", |_| "constant memory")),
             cost: u64::from(reads) * load + u64::from(writes) * self.costs.spill,
             relations,
             commuted: None,
-            folded: set.into(),
+            fold: fold.clone(),
         })
     }
 

@@ -154,8 +154,13 @@ impl<'a> Geometry<'a> {
         self.carriers.keys().copied().into_group_map_by(|&location| bank(location)).into_iter().collect()
     }
 
-    pub fn stack_name(&self, (file, width): Bank) -> String {
-        format!("{}{}.stack", self.files[file].name, width * self.files[file].cell_bits)
+    pub fn bits(&self, (file, width): Bank) -> u32 {
+        width * self.files[file].cell_bits
+    }
+
+    /// Of a bank's stack, or of the memory that its constants are loaded from.
+    pub fn memory_name(&self, bank: Bank, is_constant: bool) -> String {
+        format!("{}{}.{}", self.files[bank.0].name, self.bits(bank), if is_constant { "constants" } else { "stack" })
     }
 
     /// After the largest register that is just this cell, or else after the one that it is a piece of.

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::Obstacle;
 use super::description::{Block, Function, Instruction, Kind, Operand, RegisterId};
 use super::geometry::{Geometry, bank};
+use super::liveness::read_before_written;
 use super::names::{Name, Names};
 use super::operation::{Binding, Choice, Line, Operation, Slot};
 use crate::target::Location;
@@ -43,8 +44,10 @@ struct Access {
 pub fn lower<'a>(function: &'a Function, geometry: &Geometry<'a>) -> Result<Code<'a>, Obstacle> {
     let (names, dissolved, residents, lines) = Default::default();
     let mut lowering = Lowering { function, geometry, names, dissolved, residents, lines };
-    let blocks =
+    let mut blocks: Vec<_> =
         function.blocks.iter().enumerate().map(|(index, block)| lowering.block(block, index == 0)).try_collect()?;
+    let undefined = read_before_written(function, &blocks).into_iter().map(|to| Line::Copy { to, from: None });
+    blocks[0].splice(0..0, undefined);
     lowering.names.spread_needs();
     Ok(Code { names: lowering.names, blocks, dissolved: lowering.dissolved })
 }
@@ -85,9 +88,8 @@ impl<'a> Lowering<'a, '_> {
             (Kind::Copy, [def, source]) if def.is_def && !source.is_def && !self.keeps_rest(def) => {
                 let (to, from) = (self.choices(def)?, self.read(source)?);
                 let banks = |choice: &Choice| choice.lanes.iter().map(|&lane| bank(lane)).collect_vec();
-                if !self.is_whole(def, &to[0]) || !self.is_whole(source, &from.choices[0]) {
-                    return Ok(false);
-                } else if banks(&to[0]) != banks(&from.choices[0]) {
+                let are_whole = self.is_whole(def, &to[0]) && self.is_whole(source, &from.choices[0]);
+                if !are_whole || banks(&to[0]) != banks(&from.choices[0]) {
                     return Ok(false);
                 }
                 (def, Some((source, from.names)))

@@ -7,7 +7,7 @@ use num_integer::Integer;
 use serde_json::{Map, Value, json};
 
 use super::forms::{Context, Variant};
-use super::geometry::bank;
+use super::geometry::{Bank, bank};
 use super::operation::Operation;
 use crate::target::{Location, RegisterSet};
 
@@ -17,6 +17,7 @@ pub const MOVES: [&str; 3] = ["copy", "spill", "reload"];
 pub struct Machine<'a> {
     context: &'a Context<'a>,
     cell_names: BTreeMap<Location, String>,
+    memories: Map<String, Value>,
     classes: Map<String, Value>,
     places: BTreeMap<Vec<Location>, String>,
     ops: Map<String, Value>,
@@ -29,8 +30,8 @@ impl<'a> Machine<'a> {
         let files = context.geometry.files.iter();
         let cells = files.flat_map(|(file, data)| Location { file, start: 0, width: data.count }.registers());
         let cell_names = cells.map(|cell| (cell, context.geometry.cell_name(cell))).collect();
-        let (classes, places, ops, op_names) = Default::default();
-        Self { context, cell_names, classes, places, ops, op_names }
+        let (memories, classes, places, ops, op_names) = Default::default();
+        Self { context, cell_names, memories, classes, places, ops, op_names }
     }
 
     /// Returns the name of the op that has just these forms.
@@ -57,7 +58,7 @@ impl<'a> Machine<'a> {
         let mut operand = |slot: usize| {
             let data = &operation.slots[slot];
             let place = match data.place.first().filter(|_| operation.is_folded(variant, slot)) {
-                Some(&location) => self.context.geometry.stack_name(bank(location)),
+                Some(&location) => self.memory(bank(location), variant.fold.constant.is_some()),
                 None => self.place(&data.label, &data.place),
             };
             format!("{}: {place}", operation.operand_name(slot))
@@ -89,9 +90,9 @@ impl<'a> Machine<'a> {
             });
             files.insert(data.name.clone(), description);
         }
-        for (own @ (file, width), locations) in geometry.banks() {
-            let (stack, bits) = (geometry.stack_name(own), width * geometry.files[file].cell_bits);
-            let label = format!("{}{bits}", geometry.files[file].name);
+        for (own, locations) in geometry.banks() {
+            let (stack, label) =
+                (self.memory(own, false), format!("{}{}", geometry.files[own.0].name, geometry.bits(own)));
             let registers = self.place(&label, &locations);
             let ways = [
                 (&registers, &registers, costs.copy),
@@ -101,9 +102,15 @@ impl<'a> Machine<'a> {
             for (verb, (from, to, cost)) in MOVES.into_iter().zip(ways) {
                 moves.push(json!({ "name": format!("{verb}.{label}"), "from": from, "to": to, "cost": cost }));
             }
-            files.insert(stack, json!({ "count": "unlimited", "memory": true, "bits": bits }));
         }
+        files.extend(self.memories);
         json!({ "files": files, "classes": self.classes, "moves": moves, "ops": self.ops })
+    }
+
+    fn memory(&mut self, bank: Bank, is_constant: bool) -> String {
+        let (name, bits) = (self.context.geometry.memory_name(bank, is_constant), self.context.geometry.bits(bank));
+        self.memories.insert(name.clone(), json!({ "count": "unlimited", "memory": true, "bits": bits }));
+        name
     }
 
     /// A class if one describes the locations, and else a list of them.

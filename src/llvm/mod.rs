@@ -6,6 +6,7 @@ mod edits;
 mod events;
 mod forms;
 mod geometry;
+mod liveness;
 mod lowering;
 mod machine;
 mod names;

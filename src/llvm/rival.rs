@@ -70,7 +70,7 @@ fn recover(translation: &Translation, blocks: &[Vec<Allocated>]) -> Result<Alloc
     }
     for (block, demands) in entries.iter() {
         allocation.entries[block] =
-            demands.iter().map(|(&spot, &value)| (recovery.location(spot, value), value)).collect();
+            demands.iter().map(|(&spot, &value)| recovery.location(spot, value).map(|at| (at, value))).try_collect()?;
     }
     Ok(allocation)
 }
@@ -98,7 +98,7 @@ impl Recovery<'_> {
                     Action::Move { id: MoveId::new(MOVES.len() * self.bank(value) + verb), value: Some(value) };
                 Ok(Some(Step {
                     action,
-                    operands: [to, from].into_iter().map(|spot| self.location(spot, value)).collect(),
+                    operands: [to, from].into_iter().map(|spot| self.location(spot, value)).try_collect()?,
                 }))
             }
             Event::Run { inst, ref operands }
@@ -131,9 +131,8 @@ impl Recovery<'_> {
         let (target, data) = (&self.translation.instance.target, &self.translation.instance.program.insts[inst]);
         let location = |(operand, &spot): (usize, &Spot)| match (spot, data.operand_value(operand)) {
             (Spot::Register(location), _) => Ok(self.register(location)),
-            (Spot::Slot(..), value) => {
-                value.map(|value| self.location(spot, value)).ok_or("an undefined operand in memory")
-            }
+            (_, Some(value)) => self.location(spot, value),
+            (_, None) => Err("an undefined operand in memory".into()),
         };
         let operands: smallvec::SmallVec<_> = spots.iter().enumerate().map(location).try_collect()?;
         let forms = target.ops[data.op].forms.iter().enumerate().filter(|(_, form)| suits(target, form, &operands));
@@ -150,15 +149,18 @@ impl Recovery<'_> {
     }
 
     fn register(&self, location: Location) -> Location {
-        Location { file: self.translation.file(&self.translation.geometry.files[location.file].name), ..location }
+        let file = self.translation.file(&self.translation.geometry.files[location.file].name);
+        Location { file: file.expect("the instance has every file of registers"), ..location }
     }
 
-    fn location(&mut self, spot: Spot, value: Value) -> Location {
+    fn location(&mut self, spot: Spot, value: Value) -> Result<Location, Obstacle> {
         if let Spot::Register(location) = spot {
-            return self.register(location);
+            return Ok(self.register(location));
         }
         let next = self.slots.len() as u32;
-        let stack = self.translation.file(&self.translation.geometry.stack_name(self.translation.name(value).bank));
-        Location::register(stack, *self.slots.entry(spot).or_insert(next))
+        let name =
+            self.translation.geometry.memory_name(self.translation.name(value).bank, matches!(spot, Spot::Constant(_)));
+        let file = self.translation.file(&name).ok_or("a folded load that the instance lacks")?;
+        Ok(Location::register(file, *self.slots.entry(spot).or_insert(next)))
     }
 }

@@ -52,7 +52,9 @@ impl<'a> Translation<'a> {
         function.obstacle.clone().map_or(Ok(()), Err)?;
         let geometry = Geometry::new(function)?;
         let code = lower(function, &geometry)?;
-        let context = Context { function, geometry: &geometry, names: &code.names, costs };
+        let folds = function.blocks.iter().flat_map(|block| &block.code).flat_map(|own| &own.folds);
+        let folded_constants = folds.filter_map(|fold| fold.constant).collect();
+        let context = Context { function, geometry: &geometry, names: &code.names, costs, folded_constants };
         let variants_of =
             |line: &Line| if let Line::Operation(own) = line { context.variants(own) } else { Vec::new() };
         let variants = code.blocks.iter().map(|lines| lines.iter().map(variants_of).collect_vec()).collect_vec();
@@ -83,8 +85,8 @@ impl<'a> Translation<'a> {
     }
 
     /// The instance's file of this name. It orders files otherwise than the geometry does.
-    pub fn file(&self, name: &str) -> FileId {
-        self.instance.target.files.iter().find(|(_, file)| file.name == name).expect("the instance has every file").0
+    pub fn file(&self, name: &str) -> Option<FileId> {
+        self.instance.target.files.iter().find(|(_, file)| file.name == name).map(|(id, _)| id)
     }
 
     pub fn name(&self, value: program::Value) -> &NameData {
