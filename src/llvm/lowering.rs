@@ -108,13 +108,14 @@ impl<'a> Lowering<'a, '_> {
             Some(_) => self.settle([def].into_iter(), true)?.into_iter().map(|slot| slot.name).collect(),
             None => self.access(def)?.names,
         };
-        self.forget_other_lanes(&[def])?;
         for (lane, to) in targets.into_iter().flatten().enumerate() {
             if instruction.opcode == "SUBREG_TO_REG" {
                 self.names.need(to, self.function.classes[&def.class].bytes);
             }
             self.copy(to, sources.get(lane).copied().flatten());
         }
+        // Only now, since the source may be one of them.
+        self.forget_other_lanes(&[def])?;
         Ok(true)
     }
 

@@ -105,3 +105,13 @@ fn targets_are_listed_and_each_can_be_saved_and_used() {
         folder.run("solve f.json").exits(0);
     }
 }
+
+#[test]
+fn without_llvm_the_error_names_what_to_install() {
+    let folder = Folder::with(&one_copy());
+    folder.write("f.c", "int f(void) { return 1; }");
+    for arguments in ["import f.c --out imported", "cc -O2 -c f.c"] {
+        let output = folder.command(arguments).env("LLVM_CONFIG", "./missing").output().unwrap();
+        Outcome::from(output).refused_with("apt install clang-19 llvm-19-dev");
+    }
+}

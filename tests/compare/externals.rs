@@ -89,3 +89,15 @@ fn input_has_its_target_written_out_and_the_path_stays_text() {
     }
     assert!(!bench.path("ran").exists());
 }
+
+#[test]
+fn stored_solutions_are_checked_and_scored() {
+    let bench = Bench::new();
+    bench.write("in/a.wasteful.solution.json", wasting(2));
+    bench.write("in/a.wrong.solution.json", with(&wasting(0), "/blocks/0/steps/1/sources", json!(["r3"])));
+    bench.write("in/a.declines.solution.json", json!({ "format": 1, "unsupported": "pairs" }));
+    assert_contains(bench.compare(0, &[], &[]).stdout, "1 instance");
+    assert_eq!(bench.cells("wasteful", "outcome,cost,bound"), ["solved,12,10"]);
+    assert_eq!(bench.cells("wrong", "outcome"), ["invalid"]);
+    assert_eq!(bench.cells("declines", "outcome,detail"), ["unsupported,pairs"]);
+}

@@ -17,13 +17,13 @@ PATIENCE = 3600
 READ_WITH_PANDAS = "import sys, pandas; print(sum(len(pandas.read_json(path, lines=True)) for path in sys.argv[1:]))"
 
 METHOD = f"""\
-`generate --target all --seed 1`, then `label --jobs {THREADS}`, with all other options at their defaults. Each set is \
-then checked by `check`, and read by pandas. The runs with `--memory-limit 1B` make no exact search, so their memory shows \
-what grows with the count."""
+`generate --target all --seed 1`, then `label --jobs {THREADS}`, with all other options at their defaults. Each set \
+is then checked by `check`, and read by pandas. The runs with `--memory-limit 1B` make no exact search, so their \
+memory shows what grows with the count."""
 
 COLUMNS = """\
-`needs code` is the share of the proved optima with a move or a rematerialisation that costs something. `greedy loses` \
-is the share of all instances on which `greedy` costs more than the record's allocation, or finds none."""
+`needs code` is the share of the proved optima with a move or a rematerialisation that costs something. `greedy \
+loses` is the share of all instances on which `greedy` costs more than the record's allocation, or finds none."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ def measure(bench: Bench) -> Report | None:
             generate(bench, count, Path(scratch, str(count)))
         rows = [
             label(bench, python, Path(scratch, str(count)), options, Path(scratch, f"set-{number}"))
-            for number, (count, options) in enumerate([(COUNT, ""), (FEWER, "--memory-limit 1B"), (COUNT, "--memory-limit 1B")])
+            for number, (count, options) in enumerate(
+                [(COUNT, ""), (FEWER, "--memory-limit 1B"), (COUNT, "--memory-limit 1B")]
+            )
         ]
         labels = list(read(Path(scratch, "set-0")))
     targets = sorted({own.target for own in labels})

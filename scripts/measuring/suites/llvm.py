@@ -21,18 +21,20 @@ LIMITS, OTHER_LIMIT = {"aarch64": 10.0}, 1.0
 RANDOM_PROGRAMS, RANDOM_LIMIT = 200, 0.2
 
 METHOD = f"""\
-stb, xxHash, zlib and libwebp are compiled at `-O2` by `cc` and by clang alone, both with LLVM's machine verifier, and run \
-under qemu by the programs in [corpus](../corpus). {THREADS} files compile at once, each on one thread and without the cache."""
+stb, xxHash, zlib and libwebp are compiled at `-O2` by `cc` and by clang alone, both with LLVM's machine verifier, \
+and run under qemu by the programs in [corpus](../corpus). {THREADS} files compile at once, each on one thread and \
+without the cache."""
 
 OVERHEAD = """\
-Overhead is the checker's cost under `--cost speed`, summed over the functions on which greedy's allocation passes it. \
-Frequencies are LLVM's estimates, so a few deep loops weigh most; the median and the geometric mean are of each function's \
-ratio, where greedy's cost is positive, and the mean leaves out those that we bring to 0. `cc` takes greedy's allocation where \
-it finds none as good, which `greedy kept` counts. The search never sees it, so `below our bound` is an outside test."""
+Overhead is the checker's cost under `--cost speed`, summed over the functions on which greedy's allocation passes \
+it. Frequencies are LLVM's estimates, so a few deep loops weigh most; the median and the geometric mean are of each \
+function's ratio, where greedy's cost is positive, and the mean leaves out those that we bring to 0. `cc` takes \
+greedy's allocation where it finds none as good, which `greedy kept` counts. The search never sees it, so `below our \
+bound` is an outside test."""
 
 PROGRAMS = """\
-Bytes and executed instructions are those of the libraries' functions, counted by a qemu plugin. Each figure is ours over \
-clang's. Compile time is the sum over the files."""
+Bytes and executed instructions are those of the libraries' functions, counted by a qemu plugin. Each figure is ours \
+over clang's. Compile time is the sum over the files."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,9 @@ def measure_random(bench: Bench) -> Report | None:
     machines = [machine for machine in MACHINES if bench.only in machine.name]
     seconds = bench.limit(RANDOM_LIMIT)
     method = (
-        f"csmith's programs from seed 1 on, at `-O2` with the machine verifier and {seconds:g} s for each function, must"
-        f" print the checksum that clang's own do. A seed is skipped if clang's runs for over {csmith.SECONDS_FOR_CLANGS} s."
+        f"csmith's programs from seed 1 on, at `-O2` with the machine verifier and {seconds:g} s for each function,"
+        " must print the checksum that clang's own do."
+        f" A seed is skipped if clang's runs for over {csmith.SECONDS_FOR_CLANGS} s."
     )
     rows = [random_programs(machine, cc(bench, seconds)) for machine in machines]
     shown = [{key: cell or "none" for key, cell in row.items()} for row in rows]
@@ -162,7 +165,9 @@ def whole_programs(pairs: Sequence[Pair]) -> dict[str, object]:
     ours, theirs = sum(own.ours.seconds for own in pairs), sum(own.theirs.seconds for own in pairs)
     return {
         "same output": f"{sum(not own.fault for own in pairs)} of {len(pairs)}",
-        "functions run": share(sum(len(own.ours.executed) for own in pairs), sum(len(own.ours.reports) for own in pairs)),
+        "functions run": share(
+            sum(len(own.ours.executed) for own in pairs), sum(len(own.ours.reports) for own in pairs)
+        ),
         "bytes": change(pairs, lambda own: sum(own.sizes.values())),
         "executed": change(pairs, lambda own: own.executed.total()),
         "functions that execute fewer": sum(ours < theirs for ours, theirs in ran),

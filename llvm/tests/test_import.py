@@ -1,0 +1,70 @@
+import csv
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from measuring.compiling.machines import MACHINES, llvm_tool
+
+FUNCTIONS = ["blend", "checksum", "sort"]
+AARCH64 = "--target aarch64-linux-gnu"
+
+
+def read(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def move_costs(path):
+    return {move["name"].partition(".")[0]: move["cost"] for move in read(path)["target"]["moves"]}
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
+def test_c_reaches_a_comparison_with_llvms_allocators(machine, command):
+    printed = command(f"import example.c --out imported -- -ffreestanding {' '.join(machine.flags)}").stdout
+    assert "wrote 3 of 3 functions" in printed
+    command("compare imported --out compared --engines greedy --time-limit 1")
+    with Path("compared/results.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["engine"].startswith("llvm-")]
+    assert len(rows) == 3 * len(FUNCTIONS)
+    assert all(row["outcome"] == "solved" and float(row["cost"]) >= float(row["bound"]) for row in rows), rows
+
+
+@pytest.mark.parametrize(("flag", "file"), [("-S", "example.ll"), ("-c", "example.bc")])
+def test_ir_gives_the_instances_of_its_c(flag, file, command):
+    words = ["--target=aarch64-linux-gnu", "-O2", "-ffreestanding", "-emit-llvm", flag, "example.c"]
+    subprocess.run([llvm_tool("clang"), *words], check=True)
+    command(f"import example.c {AARCH64} --out c -- -ffreestanding")
+    command(f"import {file} {AARCH64} --out ir")
+    for name in FUNCTIONS:
+        assert read(f"ir/{name}.json")["program"] == read(f"c/{name}.json")["program"]
+
+
+def test_costs_are_those_of_speed_or_size_or_a_table(command):
+    Path("table.json").write_text('\ufeff{"reload": 5.0,\r\n "format": 1}', encoding="utf-8")
+    for index, costs in enumerate(["speed", "size", "table.json"]):
+        command(f"import example.c {AARCH64} --cost {costs} --out {index} -- -ffreestanding")
+    assert move_costs("0/sort.json") == {"copy": 1, "spill": 2, "reload": 2}
+    assert move_costs("1/sort.json") == {"copy": 4, "spill": 4, "reload": 4}
+    assert move_costs("2/sort.json") == {"copy": 1, "spill": 2, "reload": 5}
+    assert {block["freq"] for block in read("1/sort.json")["program"]["blocks"]} == {1}
+
+
+def test_functions_of_one_name_from_two_files_are_both_kept(command):
+    for name in ["a", "b", "a"]:
+        Path(f"{name}.c").write_text("int twice(int x) { return 2 * x; }", encoding="utf-8")
+        command(f"import {name}.c --out imported")
+    assert len(list(Path("imported").glob("twice*.llvm-greedy.solution.json"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        ("int f(", "", "clang could not compile"),
+        ("int x;", "", "has no function"),
+        ("int f(void) { return 1; }", "-O0", "nothing can be imported"),
+    ],
+)
+def test_a_file_that_gives_nothing_is_refused(source, flags, message, command):
+    Path("f.c").write_text(source, encoding="utf-8")
+    assert message in command(f"import f.c --out imported -- {flags}", status=2).stderr

@@ -1,0 +1,34 @@
+"""A slice of what `scripts/measure.py llvm csmith` runs."""
+
+import pytest
+
+from measuring.compiling import csmith
+from measuring.compiling.builds import build, fault_in
+from measuring.compiling.machines import MACHINES
+
+on_each_machine = pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
+
+
+@pytest.fixture
+def cc(binary):
+    return [binary, "cc", "--no-cache", "--threads", "1", "--time-limit", "0.1"]
+
+
+@on_each_machine
+def test_a_library_behaves_as_clangs_own_build(machine, programs, cc, tmp_path):
+    theirs = build(programs["fonts"], machine, tmp_path / "clang")
+    ours = build(programs["fonts"], machine, tmp_path / "ours", cc)
+    assert (theirs.fault, ours.fault) == ("", "")
+    assert ours.output == theirs.output != ""
+    reports = ours.reports.values()
+    assert not any(report["obstacle"] or fault_in(report) for report in reports)
+    assert sum(report["greedy_cost"] is not None for report in reports) >= 0.9 * len(reports)
+    assert sum(report["engine"] == "auto" for report in reports) >= len(reports) / 2
+    assert len(ours.executed) >= 0.7 * len(reports)
+
+
+@on_each_machine
+def test_random_programs_print_the_same_checksum(machine, cc):
+    outcomes = [outcome for seed in range(1, 4) if (outcome := csmith.compare(seed, machine, cc))]
+    assert outcomes
+    assert all(not own.fault and own.allocated == own.functions > 0 for own in outcomes), outcomes
