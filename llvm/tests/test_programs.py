@@ -1,10 +1,13 @@
 """A slice of what `scripts/measure.py llvm csmith` runs."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from measuring.compiling import csmith
 from measuring.compiling.builds import build, fault_in
-from measuring.compiling.machines import MACHINES
+from measuring.compiling.machines import LINKING, MACHINES, VERIFYING, attempt, llvm_tool
 
 on_each_machine = pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
 
@@ -32,3 +35,18 @@ def test_random_programs_print_the_same_checksum(machine, cc):
     outcomes = [outcome for seed in range(1, 4) if (outcome := csmith.compare(seed, machine, cc))]
     assert outcomes
     assert all(not own.fault and own.allocated == own.functions > 0 for own in outcomes), outcomes
+
+
+@pytest.mark.parametrize(
+    "machine", [own for own in MACHINES if own.name in ("aarch64", "arm32")], ids=lambda own: own.name
+)
+def test_parts_and_lanes_of_neon_vectors_survive(machine, cc, tmp_path):
+    def printed_by(*compiler):
+        words = [*machine.flags, "-O2", *VERIFYING, Path(__file__).with_name("lanes.c"), *LINKING]
+        assert attempt([*compiler, *words], tmp_path)[1] == ""
+        return attempt([machine.qemu, "./a.out"], tmp_path)
+
+    expected, fault = printed_by(llvm_tool("clang"))
+    assert not fault
+    assert printed_by(*cc, "--report", "report") == (expected, "")
+    assert not any(json.loads(line)["obstacle"] for line in Path("report").read_bytes().splitlines())

@@ -48,6 +48,7 @@ impl Instance {
 
 pub(super) fn parse(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
     let error = |complaint| source.error(complaint);
+    program::refuse_if_plainly_too_long(source)?;
     let root = json::parse(source.text).map_err(error)?;
     check_version(Json(&root)).map_err(error)?;
     let fields = Json(&root).fields(&["format", "name", "project", "target", "program"]).map_err(error)?;

@@ -2,8 +2,10 @@
 
 use cranelift_entity::EntityRef;
 use itertools::Itertools;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::diagnostic::{Complaint, Parsed, suggest};
+use super::diagnostic::{Complaint, Diagnostic, Parsed, Source, suggest};
 use super::json::{Fields, Json};
 use super::limits;
 use super::names::{Names, check_name};
@@ -14,6 +16,34 @@ use crate::program::source::{Mention, SourceBlock, SourceEdge, SourceLine, Sourc
 use crate::program::{Block, Program, SsaError, to_ssa};
 use crate::target::{Target, TypeId};
 
+const TOO_LONG: &str = "the program has too many instructions";
+
+/// Counts an instance's instructions without building its tree, which takes seconds for millions of them.
+pub fn refuse_if_plainly_too_long(source: Source) -> Result<(), Diagnostic> {
+    #[derive(Deserialize)]
+    struct InstanceOutline {
+        program: ProgramOutline,
+    }
+    #[derive(Deserialize)]
+    struct ProgramOutline {
+        blocks: Vec<BlockOutline>,
+    }
+    #[derive(Deserialize)]
+    struct BlockOutline {
+        #[serde(default)]
+        code: Vec<IgnoredAny>,
+    }
+    let count = || {
+        let instance: InstanceOutline = serde_json::from_str(source.text).ok()?;
+        Some(instance.program.blocks.iter().map(|block| block.code.len()).sum())
+    };
+    if source.text.len() > limits::INSTRUCTIONS && count() > Some(limits::INSTRUCTIONS) {
+        let hint = format!("the limit is {}", limits::INSTRUCTIONS);
+        return Err(Diagnostic::general(format!("in `{}`, {TOO_LONG}", source.name), &hint));
+    }
+    Ok(())
+}
+
 pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a>> {
     let list = json.fields(&["blocks"])?.required("blocks")?;
     let mut names = Names::new("block");
@@ -21,9 +51,7 @@ pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a
     let mut descriptions = Vec::new();
     let lengths = list.list()?.into_iter().filter_map(|block| Some(block.peek("code")?.0.as_array()?.elements.len()));
     if lengths.sum::<usize>() > limits::INSTRUCTIONS {
-        return Err(
-            list.complain("the program has too many instructions", format!("the limit is {}", limits::INSTRUCTIONS))
-        );
+        return Err(list.complain(TOO_LONG, format!("the limit is {}", limits::INSTRUCTIONS)));
     }
     for json in list.list()? {
         let fields = json.fields(&["name", "freq", "params", "code", "next"])?;

@@ -144,10 +144,14 @@ impl<'a> Lowering<'a, '_> {
             let is_replaced = |(_, other): &(u32, &Operand)| other.r#virtual == def.r#virtual && other.is_undef;
             let tied = def.tied.and_then(|position| operation.binding(id, position)).map(|tied| tied.slots[0]);
             if !defs.iter().any(is_replaced) {
-                operation.bindings[index].rest = tied.or_else(|| {
-                    operation.slots.push(operation.slots[operation.bindings[index].slots[0]].clone());
-                    Some(operation.slots.len() - 1)
+                let whole = operation.slots[operation.bindings[index].slots[0]].clone();
+                let rest = tied.unwrap_or_else(|| {
+                    operation.slots.push(whole.clone());
+                    operation.slots.len() - 1
                 });
+                // A tied use may be undefined in its own part, and still has to bring the rest.
+                operation.slots[rest].name = whole.name;
+                operation.bindings[index].rest = Some(rest);
             }
         }
         self.lines.push(Line::Operation(Operation { instructions, ..operation }));

@@ -24,7 +24,7 @@ fn cost_is_split_by_kind_and_weighed_by_frequency() {
         "ops": { "const": { "defs": ["d: r"], "cost": 7, "pure": true }, "call": { "clobbers": ["r2"] } }
     });
     let blocks = json!([
-        { "freq": 2, "code": ["k = const", "call"], "next": [{ "to": "hot", "freq": 1.5 }] },
+        { "freq": 2, "code": ["k = const", "call"], "next": [{ "to": "hot", "freq": 1.5, "split_cost": 2 }] },
         { "name": "hot", "freq": 10 }
     ]);
     let valid = solution(json!([
@@ -35,11 +35,11 @@ fn cost_is_split_by_kind_and_weighed_by_frequency() {
     // r1 is written three times and r2 clobbered, and each is saved once at the entry's frequency.
     let expected = json!({
         "forms": 14, "copies": 1.5, "cross_bank_moves": 20, "spills": 6, "reloads": 40,
-        "rematerialisations": 70, "saves": 400
+        "rematerialisations": 70, "saves": 400, "edge_splits": 3
     });
     let breakdown = verdict(&function(target, blocks), &valid).unwrap();
     assert_eq!(serde_json::to_value(breakdown).unwrap(), expected);
-    assert_eq!(breakdown.total().to_string(), "551.5");
+    assert_eq!(breakdown.total().to_string(), "554.5");
 }
 
 /// An allocation of cost 2, through r2, that claims to be optimal.

@@ -4,7 +4,7 @@ use optimal_alloc::BuiltinTarget;
 use serde_json::json;
 
 use crate::common::{assert_contains, straight, with, without};
-use crate::{Folder, claims, one_copy};
+use crate::{Folder, Outcome, claims, one_copy};
 
 #[test]
 fn every_exact_engine_proves_the_optimum() {
