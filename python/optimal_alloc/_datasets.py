@@ -1,5 +1,6 @@
 """Reads what `optimal-alloc label` writes, one shard at a time."""
 
+import hashlib
 import json
 import os
 import warnings
@@ -14,7 +15,7 @@ _SPLITS = get_args(Split)
 # For each array that has a row for each node or edge, the array that says where each graph's rows start.
 _OFFSETS = {
     **dict.fromkeys(
-        ["features", "file", "register", "width", "spilled", "bank_regret", "spill_regret"], "node_offsets"
+        ["features", "register_file", "register", "width", "spilled", "bank_regret", "spill_regret"], "node_offsets"
     ),
     **dict.fromkeys(["affinity", "affinity_weight", "affinity_distance"], "affinity_offsets"),
     "interference": "interference_offsets",
@@ -24,26 +25,37 @@ _PER_GRAPH = ("has_interference", "status", "split", "cost", "lower_bound")
 
 def load(folder: str | os.PathLike[str], split: Split | None = None) -> Iterator[Record]:
     """The records of a data set in any format, or those of one split."""
-    records = (json.loads(line) for files in _shards(folder, split) for line in _core.lines(files[0]))
+    records = (json.loads(line) for files in _shards(folder, split) for line in _core.lines(_verified(*files[0])))
     return (record for record in records if split in (None, record["split"]))
 
 
 def load_graphs(folder: str | os.PathLike[str], split: Split | None = None) -> Iterator[dict[str, Any]]:
     """The NumPy arrays of each instance of a set that was labelled with `--format npz`, in the order of `load`."""
     shards = _shards(folder, split)
-    if any(files[-1].suffix != ".npz" for files in shards):
+    if any(files[-1][0].suffix != ".npz" for files in shards):
         raise _core.InputError(f"`{folder}` has no arrays; label it with `--format npz`")
-    graphs = (graph for files in shards for graph in _graphs(files[-1]))
+    graphs = (graph for files in shards for graph in _graphs(_verified(*files[-1])))
     return (graph for graph in graphs if split in (None, _SPLITS[graph["split"]]))
 
 
-def _shards(folder: str | os.PathLike[str], split: Split | None) -> list[list[Path]]:
+def _shards(folder: str | os.PathLike[str], split: Split | None) -> list[list[tuple[Path, str]]]:
     if split is not None and split not in _SPLITS:
         raise _core.InputError(f"unknown split `{split}`; choose from {', '.join(_SPLITS)}")
     is_complete, shards = _core.shards(Path(folder))
     if not is_complete:
-        warnings.warn(f"`{folder}` is unfinished; the command that began it resumes it", stacklevel=3)
+        warnings.warn(f"`{folder}` is unfinished: a run was cut off, or a part is missing", stacklevel=3)
     return shards
+
+
+def _verified(path: Path, sha256: str) -> Path:
+    hint = "the `label` command that made the set repairs it"
+    try:
+        found = hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError as error:
+        raise _core.InputError(f"cannot read `{path}`: {error.strerror}; {hint}") from None
+    if found != sha256:
+        raise _core.InputError(f"`{path}` has changed since it was written, if only in its line endings; {hint}")
+    return path
 
 
 def _graphs(path: Path) -> Iterator[dict[str, Any]]:

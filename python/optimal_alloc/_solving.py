@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import cast
 
@@ -27,10 +28,16 @@ def solve(
     Without a `time_limit` in seconds or an `effort`, it stops after 60 s. `memory_limit` is in bytes, and `gap` in
     percent. Bad input raises `InputError`; an infeasible instance is a status, not an error.
     """
-    limits = {"time_limit": time_limit, "effort": effort, "memory_limit": memory_limit}
-    steering = {"engine": engine, "seed": seed, "threads": threads, "reserve": reserve, "gap": gap}
-    start_input = None if start is None else _text_or_file(start)
-    return cast(Solution, json.loads(_core.solve(_text_or_file(instance), limits, {**steering, "start": start_input})))
+    limits = _limits(time_limit, effort, memory_limit)
+    steering = {
+        "engine": _text("engine", engine),
+        "seed": _whole("seed", seed),
+        "threads": None if threads is None else _whole("threads", threads, least=1),
+        "reserve": None if reserve is None else _text("reserve", reserve),
+        "gap": _number("gap", gap),
+        "start": None if start is None else _text_or_file(start),
+    }
+    return cast(Solution, json.loads(_core.solve(_text_or_file(instance), limits, steering)))
 
 
 def banks(
@@ -43,8 +50,9 @@ def banks(
     memory_limit: int | None = None,
 ) -> Solution:
     """Selects register banks, as `optimal-alloc banks` does. The limits are those of `solve`."""
-    limits = {"time_limit": time_limit, "effort": effort, "memory_limit": memory_limit}
-    return cast(Solution, json.loads(_core.banks(_text_or_file(instance), limits, engine, window)))
+    limits = _limits(time_limit, effort, memory_limit)
+    text = _core.banks(_text_or_file(instance), limits, _text("engine", engine), _whole("window", window, least=1))
+    return cast(Solution, json.loads(text))
 
 
 def check(instance: Source, solution: Source) -> Verdict:
@@ -52,9 +60,39 @@ def check(instance: Source, solution: Source) -> Verdict:
     return cast(Verdict, json.loads(_core.check(_text_or_file(instance), _text_or_file(solution))))
 
 
+def _limits(time_limit: float | None, effort: int | None, memory_limit: int | None) -> dict[str, float | None]:
+    return {
+        "time_limit": None if time_limit is None else _number("time_limit", time_limit),
+        "effort": None if effort is None else _whole("effort", effort),
+        "memory_limit": None if memory_limit is None else _whole("memory_limit", memory_limit),
+    }
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise _core.InputError(f"`{name}` must be one string, not {value!r}")
+    return value
+
+
+def _number(name: str, value: object) -> float:
+    if not isinstance(value, Real):
+        raise _core.InputError(f"`{name}` must be a number, not {value!r}")
+    return float(value)
+
+
+def _whole(name: str, value: float, least: int = 0) -> int:
+    if not (_number(name, value).is_integer() and least <= value < 2**64):
+        raise _core.InputError(f"`{name}` must be a whole number from {least} to 2**64 - 1, not {value!r}")
+    return int(value)
+
+
 def _text_or_file(source: Source) -> str | Path:
     if isinstance(source, Mapping):
         return json.dumps(dict(source), indent=1)
-    if isinstance(source, str) and source.lstrip().startswith("{") and source.rstrip().endswith("}"):
+    if (
+        isinstance(source, str)
+        and source.removeprefix("\ufeff").lstrip().startswith("{")
+        and source.rstrip().endswith("}")
+    ):
         return source
     return Path(source)

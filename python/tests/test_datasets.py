@@ -58,6 +58,25 @@ def test_the_graph_of_a_known_instance(root, command):
     assert set(record["regret"][0]) == optimal_alloc.Regret.__required_keys__
 
 
+def test_a_shard_that_was_cut_short_is_refused(label):
+    label("--out set")
+    [shard] = Path("set/data").iterdir()
+    shard.write_text("".join(shard.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(optimal_alloc.InputError, match="has changed since"):
+        list(optimal_alloc.load("set"))
+
+
+def test_spilled_agrees_with_the_regrets(command):
+    command("generate --target int-float --count 3 --size 14 --pressure 9 --loops 15 --calls 25 --out programs")
+    command("label programs --format npz --regret --effort 20000 --out set")
+    counts = [
+        (sum(own["chosen"] for own in record["regret"] if own["choice"] == "spilled"), sum(graph["spilled"]))
+        for record, graph in zip(optimal_alloc.load("set"), optimal_alloc.load_graphs("set"), strict=True)
+        if record["regret"]
+    ]
+    assert all(chosen == marked for chosen, marked in counts) and any(chosen for chosen, _ in counts)
+
+
 def test_a_set_without_arrays_says_so(label):
     label("--out set")
     with pytest.raises(optimal_alloc.InputError, match="--format npz"):

@@ -64,6 +64,11 @@ def test_a_start_is_kept(case):
         ({"engine": "best"}, "choose from auto"),
         ({"effort": 1, "time_limit": 1}, "not both"),
         ({"time_limit": float("nan")}, "0 or more"),
+        ({"threads": 0}, "`threads` must be a whole number from 1"),
+        ({"effort": -1}, "`effort` must be a whole number"),
+        ({"seed": 0.5}, "`seed` must be a whole number"),
+        ({"memory_limit": "1GiB"}, "`memory_limit` must be a number"),
+        ({"reserve": ["r0"]}, "`reserve` must be one string"),
         ({"gap": 101}, "0 to 100"),
         ({"reserve": "q9"}, "q9"),
         ({"start": "missing.json"}, "cannot open"),
@@ -74,12 +79,18 @@ def test_bad_options_name_their_cause(case, options, cause):
         optimal_alloc.solve(case, **options)
 
 
+def test_text_and_numbers_as_people_have_them(case):
+    assert optimal_alloc.solve("\ufeff" + case.read_text(), effort=1e5)["cost"] == 1
+
+
 def test_bad_input_has_a_hint(case):
     with pytest.raises(optimal_alloc.InputError, match="did you mean `use2`"):
         optimal_alloc.solve(case.read_text().replace("= use2 z", "= use3 z"))
 
 
 def test_another_thread_runs_and_its_ctrl_c_ends_the_search(hard):
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):

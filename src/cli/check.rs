@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::{Exit, Refusal, is_standard_stream, plain, print, progress, read_instance, read_solution};
+use super::{Exit, Refusal, counted, is_standard_stream, plain, print, progress, read_instance, read_solution};
 use crate::dataset;
 use crate::report::Verdict;
 
@@ -24,7 +24,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
         Some(solution) => check_solution(arguments, solution),
         None if arguments.instance.is_dir() => check_set(arguments),
         None => Err(Refusal::new(
-            "there is no solution to check",
+            format!("there is no solution to check, and `{}` is no folder", arguments.instance.display()),
             "name an instance and a solution, or the folder of a data set",
         )),
     }
@@ -34,16 +34,14 @@ fn check_set(arguments: &Arguments) -> Result<Exit, Refusal> {
     let bar = progress::bar(None);
     let findings = dataset::verify(&arguments.instance, &|| bar.inc(1))?;
     drop(bar);
+    let records = counted(findings.records, "record");
     let unfinished = if findings.complete { "" } else { "; the set is unfinished" };
     print(match findings.fault_count {
         _ if arguments.json => serde_json::to_string_pretty(&findings).expect("findings have only string keys"),
-        0 => format!(
-            "valid: {} records{unfinished}\nnote: bounds and infeasibility are the records' own claims",
-            findings.records
-        ),
+        0 => format!("valid: {records}{unfinished}\nnote: bounds and infeasibility are the records' own claims"),
         count => {
             let listed = findings.faults.iter().map(|fault| plain(fault)).join("\n  ");
-            format!("invalid: {count} faults in {} records{unfinished}\n  {listed}", findings.records)
+            format!("invalid: {} in {records}{unfinished}\n  {listed}", counted(count, "fault"))
         }
     })?;
     Ok(if findings.valid { Exit::Success } else { Exit::CheckFailed })

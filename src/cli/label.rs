@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Exit, Host, Refusal, bytes, complain, inputs, plain, positive, print, progress, seconds};
+use super::{Exit, Host, Refusal, bytes, complain, counted, inputs, plain, positive, print, progress, seconds};
 use crate::dataset::{Cluster, Part, Recipe, Run, ShardFormat, Writer};
 use crate::label::{Labeller, Settings};
 
@@ -40,7 +40,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
     /// The source project of the instances that name none; all of a project goes to one split
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = project)]
     project: Option<String>,
     /// How many instances are labelled at once [default: one for each core]
     #[arg(long, value_name = "N", value_parser = positive)]
@@ -61,6 +61,10 @@ fn part(text: &str) -> Result<Part, &'static str> {
     valid
         .map(|(number, count)| Part { number: number % count, count })
         .ok_or("expected a part and the number of parts, such as 2/8")
+}
+
+fn project(name: &str) -> Result<String, &'static str> {
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("expected a name")
 }
 
 impl Arguments {
@@ -87,12 +91,11 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
     let paths = inputs::find(&arguments.paths, &arguments.out)?;
     let cluster = arguments.scheduler.as_deref().map(|address| connect(host, address)).transpose()?;
     let recipe = arguments.recipe();
-    let writer = Writer::open(&arguments.out, &recipe, arguments.shard)?;
+    let warn = |warning: String| complain(plain(&format!("warning: {warning}")));
+    let writer = Writer::open(&arguments.out, &recipe, arguments.shard, &warn)?;
     let (stop, bar) = (progress::interruption(), progress::bar(paths.len()));
     let on_input = |path: &Path, fault: Option<&str>| {
-        fault.into_iter().for_each(|fault| {
-            bar.suspend(|| complain(plain(&format!("warning: {} was left out: {fault}", path.display()))))
-        });
+        fault.into_iter().for_each(|fault| bar.suspend(|| warn(format!("{} was left out: {fault}", path.display()))));
         bar.inc(1);
     };
     let cores = || {
@@ -100,7 +103,7 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
     };
     let run = Run {
         labeller: Labeller { settings: &recipe.settings, stop: &stop },
-        project: arguments.project.as_deref().map(str::trim),
+        project: arguments.project.as_deref(),
         part: arguments.shard,
         jobs: arguments.jobs.map_or_else(cores, NonZeroUsize::get).clamp(1, paths.len()),
         cluster: cluster.as_deref(),
@@ -123,11 +126,8 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
     let inputs =
         inputs.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{count} {fate}")).join(", ");
     let statuses = manifest.counts.statuses.iter().map(|(status, count)| format!(", {count} {status}")).join("");
-    print(format!(
-        "{} files: {inputs}\n{}: {} records{statuses}",
-        paths.len(),
-        arguments.out.display(),
-        manifest.counts.records
-    ))?;
+    let (files, records) = (counted(paths.len() as u64, "file"), counted(manifest.counts.records, "record"));
+    let others = if manifest.complete { "" } else { "; other parts are unfinished" };
+    print(format!("{files}: {inputs}\n{}: {records}{statuses}{others}", arguments.out.display()))?;
     Ok(if tally.left_out == paths.len() { Exit::BadInput } else { Exit::Success })
 }

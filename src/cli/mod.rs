@@ -144,6 +144,10 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
 
 const STANDARD_INPUT: &str = "<stdin>";
 
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::fs::File;
 use std::io::Cursor;
+use std::path::Path;
 
 use itertools::Itertools;
-use ndarray::{ArrayView1, ArrayView2, arr0};
-use ndarray_npy::NpzWriter;
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, arr0};
+use ndarray_npy::{NpzReader, NpzWriter};
+use rustc_hash::FxHashSet;
 
 use super::graph::{FEATURES, Graph, fates};
 use crate::engine::Task;
@@ -24,9 +27,7 @@ struct Arrays {
 }
 
 pub fn encode(lines: &[String]) -> Result<Vec<u8>, Box<dyn Error>> {
-    let mut arrays = Arrays::default();
-    arrays.mark_offsets();
-    lines.iter().try_for_each(|line| arrays.add(&Record::parse(line)?))?;
+    let arrays = Arrays::of(lines)?;
     let mut file = NpzWriter::new_compressed(Cursor::new(Vec::new()));
     file.add_array("format", &arr0(FORMAT))?;
     file.add_array("features", &ArrayView2::from(&arrays.features[..]))?;
@@ -37,7 +38,36 @@ pub fn encode(lines: &[String]) -> Result<Vec<u8>, Box<dyn Error>> {
     Ok(file.finish()?.into_inner())
 }
 
+/// Compares numbers, since the bytes depend on the compressor.
+pub fn verify(path: &Path, lines: &[String]) -> Result<(), Box<dyn Error>> {
+    let (arrays, mut file) = (Arrays::of(lines)?, NpzReader::new(File::open(path)?)?);
+    let expect = |name: &str, holds: bool| holds.then_some(()).ok_or(format!("`{name}` does not fit the records"));
+    let features: Array2<f32> = file.by_name("features")?;
+    expect("features", features == ArrayView2::from(&arrays.features[..]))?;
+    for (name, edges) in [("interference", &arrays.interference), ("affinity", &arrays.affinity)] {
+        let stored: Array2<i32> = file.by_name(name)?;
+        expect(name, stored == ArrayView2::from(&edges[..]))?;
+    }
+    for (name, column) in &arrays.integers {
+        let stored: Array1<i64> = file.by_name(name)?;
+        expect(name, stored.iter().eq(column))?;
+    }
+    for (name, column) in &arrays.numbers {
+        let stored: Array1<f64> = file.by_name(name)?;
+        let known = |number: &f64| Some(*number).filter(|number| !number.is_nan());
+        expect(name, stored.iter().map(known).eq(column.iter().map(known)))?;
+    }
+    Ok(())
+}
+
 impl Arrays {
+    fn of(lines: &[String]) -> Result<Self, String> {
+        let mut arrays = Self::default();
+        arrays.mark_offsets();
+        lines.iter().try_for_each(|line| arrays.add(&Record::parse(line)?))?;
+        Ok(arrays)
+    }
+
     fn integers(&mut self, name: &'static str, more: impl IntoIterator<Item = i64>) {
         self.integers.entry(name).or_default().extend(more);
     }
@@ -77,10 +107,15 @@ impl Arrays {
         let fates = solution.allocation.as_ref().map(|allocation| fates(&task, solution.problem.kind, allocation));
         let fates = values.keys().map(|value| fates.as_ref().map(|fates| fates[value])).collect_vec();
         let locations = fates.iter().map(|fate| fate.and_then(|fate| fate.first_location));
-        self.integers("file", locations.clone().map(|at| at.map_or(-1, |at| at.file.as_u32().into())));
+        self.integers("register_file", locations.clone().map(|at| at.map_or(-1, |at| at.file.as_u32().into())));
         self.integers("register", locations.clone().map(|at| at.map_or(-1, |at| at.start.into())));
         self.integers("width", locations.map(|at| at.map_or(-1, |at| at.width.into())));
-        self.integers("spilled", fates.iter().map(|fate| fate.map_or(-1, |fate| fate.is_spilled.into())));
+        // As for regrets, values that parameters join are spilled together.
+        let webs = instance.program.parameter_webs().into_labeling();
+        let members = webs.iter().zip(&fates);
+        let spilled: FxHashSet<_> =
+            members.clone().filter(|(_, fate)| fate.is_some_and(|own| own.is_spilled)).map(|(web, _)| web).collect();
+        self.integers("spilled", members.map(|(web, fate)| fate.map_or(-1, |_| spilled.contains(&web).into())));
 
         let regrets = record.regret.iter().flatten().into_group_map_by(|regret| regret.value.as_str());
         for (name, decision) in [("bank_regret", Decision::Bank), ("spill_regret", Decision::Spill)] {

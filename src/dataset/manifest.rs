@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{INDEX, MANIFEST, PENDING, ShardFormat, names_in, unreadable};
+use super::{INDEX, MANIFEST, PENDING, ShardFormat, names_in, parts, unreadable};
 use crate::format::{Diagnostic, FORMAT};
 use crate::label::{Record, Settings, Split};
 
@@ -21,7 +22,7 @@ pub struct Recipe {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u64,
-    /// Whether every run that began has ended.
+    /// Whether every run that began has ended, and no part is missing.
     pub complete: bool,
     #[serde(flatten)]
     pub recipe: Recipe,
@@ -66,7 +67,27 @@ pub struct Index {
     pub hashes: Vec<String>,
 }
 
+impl Recipe {
+    /// As `label` takes them.
+    pub fn options(&self) -> String {
+        let Settings { banks, regret, effort, time_limit, memory_limit, seed } = self.settings;
+        let format = self.shard_format.extensions().last().unwrap_or(&"");
+        let options = [
+            banks.then(|| "--banks".into()),
+            regret.then(|| "--regret".into()),
+            effort.map(|effort| format!("--effort {effort}")),
+            time_limit.map(|seconds| format!("--time-limit {seconds}")),
+            Some(format!("--format {format} --memory-limit {memory_limit}B --seed {seed}")),
+        ];
+        options.into_iter().flatten().join(" ")
+    }
+}
+
 impl StoredFile {
+    pub fn is(&self, bytes: &[u8]) -> bool {
+        *self == Self::new(self.path.clone(), bytes)
+    }
+
     pub fn new(path: String, bytes: &[u8]) -> Self {
         Self { path, bytes: bytes.len() as u64, sha256: hex::encode(Sha256::digest(bytes)) }
     }
@@ -117,7 +138,7 @@ impl Manifest {
     }
 
     pub fn survey(folder: &Path, recipe: &Recipe) -> Result<Self, Diagnostic> {
-        let complete = names_in(&folder.join(PENDING))?.is_empty();
+        let complete = names_in(&folder.join(PENDING))?.is_empty() && !parts::are_missing(folder)?;
         let mut manifest =
             Self { format: FORMAT, complete, recipe: recipe.clone(), counts: Counts::default(), shards: Vec::new() };
         for name in names_in(&folder.join(INDEX))? {

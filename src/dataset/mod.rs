@@ -4,6 +4,9 @@ mod arrays;
 mod card;
 mod graph;
 mod manifest;
+mod parts;
+mod pending;
+mod recovery;
 mod run;
 mod shard;
 mod verify;
@@ -14,12 +17,13 @@ use std::path::Path;
 
 use crate::format::Diagnostic;
 pub use manifest::{Manifest, Recipe};
+pub use parts::Part;
 pub use run::{Cluster, Connect, Run};
 pub use shard::ShardFormat;
 #[cfg(feature = "python")]
 pub use shard::read_lines;
 pub use verify::verify;
-pub use writer::{Part, Writer};
+pub use writer::Writer;
 
 const MANIFEST: &str = "manifest.json";
 const CARD: &str = "README.md";
@@ -28,6 +32,9 @@ const DATA: &str = "data";
 const INDEX: &str = "index";
 /// Finished records that are in no shard yet, in a folder for each part.
 const PENDING: &str = "pending";
+/// An empty file for each part that has finished, if there are several.
+const FINISHED: &str = "finished";
+const DAMAGED: &str = "damaged";
 
 fn unreadable(path: &Path, error: impl Display) -> Diagnostic {
     Diagnostic::general(
@@ -39,6 +46,10 @@ fn unreadable(path: &Path, error: impl Display) -> Diagnostic {
 fn unwritable(path: &Path, error: impl Display) -> Diagnostic {
     let hint = "check that the folder can be written and has room; the same command then resumes";
     Diagnostic::general(format!("cannot write `{}`: {error}", path.display()), hint)
+}
+
+fn remove(path: &Path) -> Result<(), Diagnostic> {
+    std::fs::remove_file(path).map_err(|error| unwritable(path, error))
 }
 
 /// The names in a folder, sorted, without hidden ones. A missing folder has none.

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Sender, channel, sync_channel};
 
 use rustc_hash::FxHashSet;
 
-use super::writer::Pending;
+use super::pending::Pending;
 use super::{Manifest, Part, Writer};
 use crate::format::Diagnostic;
 use crate::instance::Instance;

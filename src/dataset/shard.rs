@@ -58,13 +58,24 @@ const COLUMNS: [(&str, Column); 15] = [
     ("solution", Column::Json),
 ];
 
-/// The files of a shard, each as its extension and its bytes. The first has the records.
-pub fn encode(format: ShardFormat, lines: &[String]) -> Fallible<Vec<(&'static str, Vec<u8>)>> {
-    let text = || ("jsonl", lines.iter().flat_map(|line| [line.as_bytes(), b"\n"]).collect_vec().concat());
+impl ShardFormat {
+    /// Those of a shard's files. The first has the records.
+    pub fn extensions(self) -> &'static [&'static str] {
+        match self {
+            Self::Jsonl => &["jsonl"],
+            Self::Parquet => &["parquet"],
+            Self::Npz => &["jsonl", "npz"],
+        }
+    }
+}
+
+/// The bytes of a shard's files, in the order of their extensions.
+pub fn encode(format: ShardFormat, lines: &[String]) -> Fallible<Vec<Vec<u8>>> {
+    let text = || lines.iter().flat_map(|line| [line.as_bytes(), b"\n"]).collect_vec().concat();
     Ok(match format {
         ShardFormat::Jsonl => vec![text()],
-        ShardFormat::Parquet => vec![("parquet", table(lines)?)],
-        ShardFormat::Npz => vec![text(), ("npz", super::arrays::encode(lines)?)],
+        ShardFormat::Parquet => vec![table(lines)?],
+        ShardFormat::Npz => vec![text(), super::arrays::encode(lines)?],
     })
 }
 
@@ -72,7 +83,7 @@ pub fn read_lines(path: &Path) -> Fallible<Vec<String>> {
     if path.extension().is_some_and(|extension| extension == "parquet") {
         SerializedFileReader::new(File::open(path)?)?.into_iter().map(|row| Ok(line(&row?))).collect()
     } else {
-        Ok(std::fs::read_to_string(path)?.lines().map(String::from).collect())
+        Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').lines().map(String::from).collect())
     }
 }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::manifest::{Index, StoredFile};
-use super::{DATA, INDEX, MANIFEST, Manifest, PENDING, names_in, shard};
+use super::{DATA, INDEX, MANIFEST, Manifest, PENDING, arrays, names_in, shard};
 use crate::format::Diagnostic;
 use crate::label::Record;
 
@@ -94,20 +94,31 @@ impl Inspection<'_> {
         for file in &index.files {
             match std::fs::read(self.folder.join(&file.path)).map(|bytes| StoredFile::new(file.path.clone(), &bytes)) {
                 Ok(own) if own == *file => found.files.push(own),
-                Ok(_) => self.fault(format!("{}: it has changed since it was written", file.path)),
+                Ok(_) => self
+                    .fault(format!("{}: it has changed since it was written, if only in its line endings", file.path)),
                 Err(error) => return self.fault(format!("{}: {error}", file.path)),
             }
         }
+        let extensions = self.manifest.recipe.shard_format.extensions().iter().copied();
+        if !index.files.iter().filter_map(|file| file.path.rsplit('.').next()).eq(extensions) {
+            self.fault(format!("{INDEX}/{name}: its files are not those of the set's format"));
+        }
         let path = index.files.first().map_or(name, |file| &file.path);
         let lines = shard::read_lines(&self.folder.join(path)).map_err(|error| self.fault(format!("{path}: {error}")));
-        for (number, line) in (1..).zip(lines.unwrap_or_default()) {
-            match self.record(&line) {
+        let lines = lines.unwrap_or_default();
+        for (number, line) in (1..).zip(&lines) {
+            match self.record(line) {
                 Ok(record) if self.is_first(&record) => found.add(record),
                 Ok(_) => self.fault(format!("{path}, record {number}: it is a duplicate")),
                 Err(fault) => self.fault(format!("{path}, record {number}: {fault}")),
             }
             self.findings.records += 1;
             on_record();
+        }
+        if let Some(file) = index.files.get(1).filter(|_| self.findings.fault_count == earlier_faults)
+            && let Err(error) = arrays::verify(&self.folder.join(&file.path), &lines)
+        {
+            self.fault(format!("{}: {error}", file.path));
         }
         if found != index && self.findings.fault_count == earlier_faults {
             self.fault(format!("{INDEX}/{name}: it does not describe its shard"));

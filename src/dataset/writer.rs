@@ -12,26 +12,18 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::manifest::{Index, StoredFile};
-use super::{CARD, DATA, INDEX, MANIFEST, Manifest, PENDING, Recipe, card, names_in, shard, unreadable, unwritable};
+use super::pending::Pending;
+use super::recovery::Recovery;
+use super::{
+    CARD, DATA, INDEX, MANIFEST, Manifest, PENDING, Part, Recipe, card, names_in, remove, shard, unreadable, unwritable,
+};
 use crate::atomic::{self, Survives};
 use crate::format::Diagnostic;
-use crate::label::Record;
 
 /// A shard ends at whichever comes first. It is made in memory.
 const SHARD_RECORDS: usize = 500;
 const SHARD_BYTES: u64 = 32 << 20;
 const LOCKS: &str = ".locks";
-
-/// One of several runs that share the instances by their hashes, so that duplicates meet in one run.
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    pub number: u32,
-    pub count: u32,
-}
-
-/// Where any thread can leave a finished record.
-#[derive(Clone)]
-pub struct Pending(PathBuf);
 
 pub struct Writer {
     folder: PathBuf,
@@ -46,35 +38,8 @@ pub struct Writer {
     _lock: File,
 }
 
-impl Part {
-    pub fn has(self, hash: u128) -> bool {
-        hash % u128::from(self.count) == u128::from(self.number)
-    }
-
-    fn name(self) -> String {
-        format!("part-{}-of-{}", self.number, self.count)
-    }
-}
-
-impl Pending {
-    fn path(&self, hash: u128) -> PathBuf {
-        self.0.join(format!("{hash:032x}.record"))
-    }
-
-    pub fn keep(&self, hash: u128, line: &str) -> Result<(), Diagnostic> {
-        let path = self.path(hash);
-        atomic::replace(&path, &self.0, line.as_bytes(), Survives::Kill).map_err(|error| unwritable(&path, error))
-    }
-
-    /// One that a power cut has damaged counts as none.
-    fn recall(&self, hash: u128) -> Option<(String, Record)> {
-        let line = std::fs::read_to_string(self.path(hash)).ok()?;
-        Record::parse(&line).ok().map(|record| (line, record))
-    }
-}
-
 impl Writer {
-    pub fn open(folder: &Path, recipe: &Recipe, part: Part) -> Result<Self, Diagnostic> {
+    pub fn open(folder: &Path, recipe: &Recipe, part: Part, warn: &dyn Fn(String)) -> Result<Self, Diagnostic> {
         let refuse =
             |reason: &str, hint: &str| Err(Diagnostic::general(format!("`{}` {reason}", folder.display()), hint));
         if !names_in(folder)?.is_empty() && !folder.join(LOCKS).exists() && !folder.join(MANIFEST).exists() {
@@ -83,12 +48,11 @@ impl Writer {
         let _turn = wait_for_turn(folder)?;
         let earlier = folder.join(MANIFEST).exists().then(|| Manifest::read(folder)).transpose()?;
         if let Some(earlier) = earlier.filter(|earlier| earlier.recipe != *recipe) {
-            let hint = format!("name another folder, or give the same options: {}", serde_json::json!(earlier.recipe));
+            let hint = format!("name another folder, or give the same options: `{}`", earlier.recipe.options());
             return refuse("was labelled with other options", &hint);
         }
         // Runs that divide the instances differently could both take one.
-        let siblings = format!("-of-{}", part.count);
-        let strangers = names_in(&folder.join(LOCKS))?.into_iter().filter(|name| !name.ends_with(&siblings));
+        let strangers = names_in(&folder.join(LOCKS))?.into_iter().filter(|name| part.is_stranger(name));
         let locks: Vec<_> = strangers.chain([part.name()]).map(|name| try_lock(folder, &name)).try_collect()?;
         let Some(lock) = locks.into_iter().collect::<Option<Vec<_>>>().and_then(|mut locks| locks.pop()) else {
             return refuse(
@@ -97,36 +61,22 @@ impl Writer {
             );
         };
 
-        let pending = Pending(folder.join(PENDING).join(part.name()));
-        for own in [&pending.0, &folder.join(DATA), &folder.join(INDEX)] {
+        let pending = Pending::create(folder, part)?;
+        for own in [&folder.join(DATA), &folder.join(INDEX)] {
             std::fs::create_dir_all(own).map_err(|error| unwritable(own, error))?;
         }
-        let (folder, recipe, stored, queue) = (folder.into(), recipe.clone(), FxHashSet::default(), VecDeque::new());
-        let mut writer = Self { folder, recipe, part, pending, stored, queue, ready: 0, ready_bytes: 0, _lock: lock };
-        writer.recover()?;
+        let stored = Recovery { folder, recipe, part, warn }.run()?;
+        let (folder, recipe, queue) = (folder.into(), recipe.clone(), VecDeque::new());
+        let writer = Self { folder, recipe, part, pending, stored, queue, ready: 0, ready_bytes: 0, _lock: lock };
+        writer.remove_drafts()?;
         writer.describe()?;
         Ok(writer)
     }
 
-    /// Notes what the shards hold, forgets those that are gone, and frees the room that a killed run's drafts take.
-    fn recover(&mut self) -> Result<(), Diagnostic> {
-        for name in names_in(&self.folder.join(INDEX))? {
-            let index = Index::read(&self.folder, &name)?;
-            let is_whole =
-                |file: &StoredFile| self.folder.join(&file.path).metadata().is_ok_and(|own| own.len() == file.bytes);
-            if index.files.iter().all(is_whole) {
-                self.stored.extend(
-                    index
-                        .hashes
-                        .iter()
-                        .filter_map(|hash| u128::from_str_radix(hash, 16).ok())
-                        .filter(|&hash| self.part.has(hash)),
-                );
-            } else {
-                remove(&self.folder.join(INDEX).join(name))?;
-            }
-        }
-        for entry in self.pending.0.read_dir().map_err(|error| unreadable(&self.pending.0, error))?.flatten() {
+    /// Frees the room that a killed run has left taken.
+    fn remove_drafts(&self) -> Result<(), Diagnostic> {
+        for entry in self.pending.folder.read_dir().map_err(|error| unreadable(&self.pending.folder, error))?.flatten()
+        {
             if self.unsealed(&entry.file_name().to_string_lossy()).is_none() {
                 remove(&entry.path())?;
             }
@@ -136,7 +86,7 @@ impl Writer {
 
     /// The hash in a pending file's name, unless a shard has that record.
     fn unsealed(&self, name: &str) -> Option<u128> {
-        u128::from_str_radix(name.strip_suffix(".record")?, 16).ok().filter(|hash| !self.stored.contains(hash))
+        Pending::hash_in(name).filter(|hash| !self.stored.contains(hash))
     }
 
     /// Gives a record its place, unless a shard has it. Returns whether it is still to be labelled.
@@ -171,7 +121,7 @@ impl Writer {
     /// Puts all finished records into shards, also those of an earlier run's other inputs.
     pub fn finish(mut self) -> Result<Manifest, Diagnostic> {
         self.advance()?;
-        let names = names_in(&self.pending.0)?;
+        let names = names_in(&self.pending.folder)?;
         let others = names.iter().filter_map(|name| self.unsealed(name)).filter(|hash| !self.queue.contains(hash));
         let others = others.filter(|&hash| self.pending.recall(hash).is_some()).collect_vec();
         self.queue.extend(others);
@@ -180,7 +130,8 @@ impl Writer {
             self.seal()?;
         }
         let _turn = wait_for_turn(&self.folder)?;
-        std::fs::remove_dir_all(&self.pending.0).map_err(|error| unwritable(&self.pending.0, error))?;
+        self.part.mark_finished(&self.folder)?;
+        std::fs::remove_dir_all(&self.pending.folder).map_err(|error| unwritable(&self.pending.folder, error))?;
         // It stays if another part is unfinished.
         let _ = std::fs::remove_dir(self.folder.join(PENDING));
         self.describe()
@@ -205,14 +156,14 @@ impl Writer {
         let index_path = |stem: &str| format!("{INDEX}/{stem}.json");
         let mut stems = (0..).map(|number| format!("{}-{number:05}", self.part.name()));
         let stem = stems.find(|stem| !self.folder.join(index_path(stem)).exists()).unwrap_or_default();
-        for (extension, bytes) in
-            shard::encode(self.recipe.shard_format, &lines).map_err(|error| unwritable(&self.folder, error))?
-        {
+        let format = self.recipe.shard_format;
+        let files = shard::encode(format, &lines).map_err(|error| unwritable(&self.folder, error))?;
+        for (extension, bytes) in format.extensions().iter().zip(files) {
             let path = format!("{DATA}/{stem}.{extension}");
-            store(&self.folder.join(&path), &self.pending.0, &bytes)?;
+            store(&self.folder.join(&path), &self.pending.folder, &bytes)?;
             index.files.push(StoredFile::new(path, &bytes));
         }
-        store(&self.folder.join(index_path(&stem)), &self.pending.0, &pretty(&index))?;
+        store(&self.folder.join(index_path(&stem)), &self.pending.folder, &pretty(&index))?;
         hashes.iter().try_for_each(|&hash| remove(&self.pending.path(hash)))
     }
 
@@ -231,10 +182,6 @@ fn pretty(value: &impl Serialize) -> Vec<u8> {
 
 fn store(path: &Path, drafts: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
     atomic::replace(path, drafts, bytes, Survives::PowerCut).map_err(|error| unwritable(path, error))
-}
-
-fn remove(path: &Path) -> Result<(), Diagnostic> {
-    std::fs::remove_file(path).map_err(|error| unwritable(path, error))
 }
 
 fn lock_file(folder: &Path, name: &str) -> Result<File, Diagnostic> {

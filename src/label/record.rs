@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{Regret, Settings};
+use super::{Regret, Settings, regret};
 use crate::check::check;
 use crate::cost::Cost;
 use crate::format::FORMAT;
@@ -61,6 +61,11 @@ impl Provenance {
     pub fn new(&Settings { effort, time_limit, memory_limit, seed, .. }: &Settings, solution: &Solution) -> Self {
         let (version, engine) = (env!("CARGO_PKG_VERSION").into(), solution.engine.clone());
         Self { version, engine, solvers: solver::versions(), effort, time_limit, memory_limit, seed }
+    }
+
+    fn agrees_with(&self, settings: &Settings) -> bool {
+        let &Self { effort, time_limit, memory_limit, seed, .. } = self;
+        *settings == Settings { effort, time_limit, memory_limit, seed, ..*settings }
     }
 }
 
@@ -124,7 +129,18 @@ impl Record {
             ),
             (!self.heuristics.values().flatten().any(is_below_bound), "a heuristic's cost is below its bound"),
             (self.regret.iter().flatten().all(Regret::is_coherent), "a regret contradicts itself"),
+            (
+                self.regret.is_some() == (settings.regret && solution.status == Status::Optimal),
+                "it lacks regrets, or should have none",
+            ),
+            (self.provenance.agrees_with(settings), "its budget or seed is not the set's"),
         ];
-        facts.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, fault)| Err(fault.into()))
+        facts.into_iter().try_for_each(|(holds, fault)| holds.then_some(()).ok_or(fault))?;
+        match &self.regret {
+            Some(regrets) if !regret::fit(regrets, &instance, &solution) => {
+                Err("its regrets are not of its instance's choices, or mark others than its solution makes".into())
+            }
+            _ => Ok(()),
+        }
     }
 }

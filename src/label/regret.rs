@@ -59,6 +59,7 @@ impl Regret {
 
 impl Bounds {
     const INFEASIBLE: Self = Self { lower: None, upper: None };
+    const UNKNOWN: Self = Self { lower: Some(Cost::ZERO), upper: None };
 
     /// Of the union of two sets of allocations.
     fn or(self, other: Self) -> Self {
@@ -75,7 +76,8 @@ impl Bounds {
 type Choice = (String, bool, Bounds);
 
 struct Study<'a> {
-    labeller: Labeller<'a>,
+    /// Without one, nothing is searched.
+    labeller: Option<Labeller<'a>>,
     instance: &'a Instance,
     solution: &'a Solution,
     optimum: Cost,
@@ -85,6 +87,19 @@ struct Study<'a> {
 
 /// The solution must be optimal. A value that nothing reads has no decisions.
 pub fn all(labeller: Labeller, instance: &Instance, solution: &Solution) -> Vec<Regret> {
+    rows(Some(labeller), instance, solution)
+}
+
+/// Whether they list the instance's choices, and mark those that the solution makes.
+pub fn fit(regrets: &[Regret], instance: &Instance, solution: &Solution) -> bool {
+    fn choices(regrets: &[Regret]) -> impl Iterator<Item = (&str, bool, &str, bool)> {
+        regrets.iter().map(|own| (&*own.value, own.decision == Decision::Bank, &*own.choice, own.chosen)).sorted()
+    }
+    let unsearched = rows(None, instance, solution);
+    choices(regrets).eq(choices(&unsearched))
+}
+
+fn rows(labeller: Option<Labeller>, instance: &Instance, solution: &Solution) -> Vec<Regret> {
     let (program, optimum) = (&instance.program, solution.cost.unwrap_or_default());
     let task = &Task::new(&instance.target, program);
     let study = Study { labeller, instance, solution, optimum, task, liveness: Liveness::new(task, Demand::Possible) };
@@ -127,11 +142,8 @@ impl Study<'_> {
     }
 
     fn solve(&self, variant: &Instance) -> Bounds {
-        let found = (!self.labeller.stop.is_spent()).then(|| self.labeller.optimum(variant).ok()).flatten();
-        found.map_or(Bounds { lower: Some(Cost::ZERO), upper: None }, |found| Bounds {
-            lower: found.lower_bound,
-            upper: found.cost,
-        })
+        let found = self.labeller.filter(|own| !own.stop.is_spent()).and_then(|own| own.optimum(variant).ok());
+        found.map_or(Bounds::UNKNOWN, |found| Bounds { lower: found.lower_bound, upper: found.cost })
     }
 
     fn no_extra_cost(&self) -> Bounds {
@@ -165,6 +177,9 @@ impl Study<'_> {
     /// The least optimum with a copy in memory at one of the sites. Whatever has one has written it at some site,
     /// and so costs at least that write and the optimum with free writes. That rules out all but the coldest.
     fn cheapest_spill(&self, web: &[Value]) -> Bounds {
+        if self.labeller.is_none() {
+            return Bounds::UNKNOWN;
+        }
         let Some(price) = self.spill_price(web) else { return Bounds::INFEASIBLE };
         let free = (price > 0).then(|| self.solve(&variants::with_free_spills(self.instance, web)));
         let base = free.and_then(|free| free.lower).unwrap_or_default();

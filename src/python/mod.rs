@@ -144,12 +144,15 @@ fn check(py: Python, instance: Input, solution: Input) -> PyResult<String> {
     })
 }
 
-/// Whether the set is complete, and the files of each shard.
+/// A shard's files, each with its SHA-256.
+type Files = Vec<(PathBuf, String)>;
+
+/// Whether the set is complete, and its shards.
 #[pyfunction]
-fn shards(folder: PathBuf) -> PyResult<(bool, Vec<Vec<PathBuf>>)> {
+fn shards(folder: PathBuf) -> PyResult<(bool, Vec<Files>)> {
     let manifest = Manifest::read(&folder)?;
-    let files = manifest.shards.iter().map(|shard| shard.files.iter().map(|file| folder.join(&file.path)).collect());
-    Ok((manifest.complete, files.collect()))
+    let files = manifest.shards.into_iter().map(|shard| shard.files.into_iter());
+    Ok((manifest.complete, files.map(|own| own.map(|file| (folder.join(file.path), file.sha256)).collect()).collect()))
 }
 
 #[pyfunction]

@@ -55,6 +55,15 @@ fn neither_jobs_nor_parts_change_the_records() {
 }
 
 #[test]
+fn a_set_is_unfinished_until_all_its_parts_are_there() {
+    let folder = generated(4);
+    for (part, is_complete) in [("1/2", false), ("2/2", true), ("1/2", true), ("1/3", false), ("1/1", true)] {
+        folder.run(&format!("label programs --banks --out set --shard {part}")).exits(0);
+        assert_eq!(folder.run("check set --json").exits(0).json()["complete"], is_complete, "{part}");
+    }
+}
+
+#[test]
 fn a_project_is_in_one_split() {
     let folder = generated(40);
     let splits = |set| folder.records(set).iter().map(|record| record["split"].to_string()).unique().count();
@@ -75,7 +84,7 @@ fn every_format_passes_the_check() {
 #[test]
 fn check_finds_a_changed_record() {
     let folder = Folder::with(&one_copy());
-    folder.run("label f.json --out set").exits(0);
+    folder.run("label f.json --regret --out set").exits(0);
     let record = &folder.records("set")[0];
     let changes = [
         ("/cost", json!(0.5), "is not its solution's"),
@@ -83,6 +92,11 @@ fn check_finds_a_changed_record() {
         ("/heuristics/greedy", json!(0), "below its bound"),
         ("/solution/blocks/0/steps/1/destinations", json!(["r2"]), "`x` is missing"),
         ("/instance/target/moves/0/cost", json!(2), "cost"),
+        ("/provenance/seed", json!(1), "is not the set's"),
+        ("/regret", json!(null), "lacks regrets"),
+        ("/regret", json!([]), "its instance's choices"),
+        ("/regret/0/value", json!("nobody"), "its instance's choices"),
+        ("/regret/0/chosen", json!(false), "than its solution makes"),
     ];
     for (pointer, value, fault) in changes {
         folder.write("set/data/part-0-of-1-00000.jsonl", with(record, pointer, value));
@@ -93,11 +107,23 @@ fn check_finds_a_changed_record() {
 }
 
 #[test]
+fn check_finds_the_arrays_of_other_records() {
+    let folder = generated(1);
+    folder.run("label f.json --format npz --out set").exits(0);
+    folder.run("label programs --format npz --out other").exits(0);
+    let (arrays, index) = ("data/part-0-of-1-00000.npz", "index/part-0-of-1-00000.json");
+    std::fs::copy(folder.path().join("other").join(arrays), folder.path().join("set").join(arrays)).unwrap();
+    let [own, other] = ["set", "other"].map(|set| folder.read(&format!("{set}/{index}")).parse::<Value>().unwrap());
+    folder.write(&format!("set/{index}"), with(&own, "/files/1", other["files"][1].clone()));
+    assert_contains(folder.run("check set").exits(1).stdout, "`features` does not fit the records");
+}
+
+#[test]
 fn nothing_of_the_users_is_overwritten() {
     let folder = generated(2);
     folder.run("label f.json --out programs").refused_with("holds other files");
     folder.run("label f.json --out set").exits(0);
-    folder.run("label f.json --out set --banks").refused_with("other options");
+    folder.run("label f.json --out set --banks").refused_with("same options: `--effort 100000 --format jsonl");
     folder.run("generate --target all --size 13 --out programs").refused_with("holds another instance");
     folder.run("label f.json --out set --scheduler here").refused_with("Python package");
 }

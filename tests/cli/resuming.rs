@@ -64,6 +64,53 @@ fn after_a_shard_was_lost() {
     folder.run(LABEL).exits(0);
     std::fs::remove_file(folder.path().join("set/data/part-0-of-1-00001.jsonl")).unwrap();
     folder.run("check set").exits(1);
-    assert_contains(folder.run(LABEL).exits(0).stdout, "500 labelled earlier");
+    let outcome = folder.run(LABEL).exits(0);
+    assert_contains(outcome.stdout, "500 labelled earlier");
+    assert_contains(outcome.stderr, "00001.jsonl is missing");
     assert_eq!(folder.shards("set"), folder.shards("whole"));
+}
+
+const SHARD: &str = "set/data/part-0-of-1-00000.jsonl";
+
+/// With three records in `set`, none of them that of `f.json`.
+fn small_set() -> Folder {
+    let folder = Folder::with(&one_copy());
+    folder.run("generate --target all --count 3 --size 10 --out programs").exits(0);
+    folder.run(LABEL).exits(0);
+    folder
+}
+
+#[test]
+fn after_the_index_was_lost_or_the_line_endings_changed() {
+    let mishaps: [fn(&Folder); 2] = [
+        |folder| std::fs::remove_dir_all(folder.path().join("set/index")).unwrap(),
+        |folder| folder.write(SHARD, format!("\u{feff}{}", folder.read(SHARD).replace('\n', "\r\n"))),
+    ];
+    for mishap in mishaps {
+        let folder = small_set();
+        mishap(&folder);
+        folder.run("label f.json --banks --out set").exits(0);
+        assert_contains(folder.run("check set").exits(0).stdout, "valid: 4 records\n");
+    }
+}
+
+#[test]
+fn after_damage_that_keeps_the_size_and_passes_the_checker() {
+    let folder = small_set();
+    let whole = folder.read(SHARD);
+    let damaged = whole.replacen("\"version\":\"0", "\"version\":\"9", 1);
+    folder.write(SHARD, &damaged);
+    assert_contains(folder.run(LABEL).exits(0).stderr, "is damaged");
+    assert_eq!([folder.read(SHARD), folder.read("set/damaged/1-part-0-of-1-00000.jsonl")], [whole, damaged]);
+}
+
+#[test]
+fn with_another_number_of_parts() {
+    let folder = small_set();
+    let record = &folder.records("set")[0];
+    std::fs::create_dir_all(folder.path().join("other/pending/part-1-of-7")).unwrap();
+    folder.write("other/manifest.json", folder.read("set/manifest.json"));
+    folder.write(&format!("other/pending/part-1-of-7/{}.record", record["hash"].as_str().unwrap()), record);
+    assert_contains(folder.run("label programs --banks --out other").exits(0).stdout, "1 labelled earlier");
+    assert_contains(folder.run("check other").exits(0).stdout, "valid: 3 records\n");
 }
