@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
 use crate::program::{Block, Edge, Inst, Program, Value};
-use crate::target::{Form, Location, MoveId, Target};
+use crate::target::{FileId, Form, Location, MoveId, Target};
 
 #[derive(Clone, Debug, Default)]
 pub struct Allocation {
@@ -13,6 +13,17 @@ pub struct Allocation {
     /// Each block's instructions and inserted code, in order.
     pub blocks: SecondaryMap<Block, Vec<Step>>,
     pub edges: SecondaryMap<Edge, Vec<Step>>,
+}
+
+impl Allocation {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.blocks.values().chain(self.edges.values()).flatten()
+    }
+
+    /// How many of a file's registers there are up to the highest that any operand has.
+    pub fn registers_used(&self, file: FileId) -> u32 {
+        self.steps().flat_map(|step| &step.operands).filter(|at| at.file == file).map(|at| at.end()).max().unwrap_or(0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

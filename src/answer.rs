@@ -5,7 +5,8 @@ use crate::cost::Cost;
 use crate::engine::{Knowledge, Standing, Task};
 use crate::format::Diagnostic;
 use crate::instance::Instance;
-use crate::solution::{Problem, Solution, Status};
+use crate::problem::Problem;
+use crate::solution::{Solution, Status};
 
 const STOPPED: &str = "the search was stopped before it ended";
 const WITHIN_GAP: &str = "the search ended within the accepted gap";
@@ -28,7 +29,14 @@ pub fn answer(
         allocation: known.best.as_ref().map(|(_, allocation)| allocation.clone()),
         unsupported: known.unsupported.clone(),
         engine: Some(engine.into()),
-        notes: known.faults.iter().map(|fault| format!("internal fault: {fault}")).chain(known.notes.clone()).collect(),
+        registers: None,
+        baseline: None,
+        notes: known
+            .faults
+            .iter()
+            .map(|fault| format!("{}{fault}", Solution::FAULT))
+            .chain(known.notes.clone())
+            .collect(),
     };
     let is_affordable = |known: &Knowledge| known.cost().unwrap_or(known.lower_bound) <= Cost::MAX;
     let mut observe = |known: &Knowledge| {

@@ -123,6 +123,12 @@ impl Budget {
         self.clone().with_work_limit(self.work_limit.min(self.work_done().saturating_add(work)))
     }
 
+    /// The same budget, for one phase that may take one of so many equal parts of what is left.
+    pub(crate) fn share(&self, parts: u32) -> Self {
+        let share = self.slice(self.work_limit.saturating_sub(self.work_done()) / u64::from(parts));
+        self.time_left().map_or(share.clone(), |left| share.with_time_limit(left / parts))
+    }
+
     /// The same budget for a search on the side, which counts its own work.
     pub(crate) fn fork(&self, work: u64) -> Self {
         Self { work_limit: work, work: Arc::default(), ..self.clone() }

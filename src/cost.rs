@@ -52,6 +52,23 @@ impl fmt::Display for Cost {
     }
 }
 
+/// The second cost less the first.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CostChange(pub Cost, pub Cost);
+
+impl fmt::Display for CostChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.1 < self.0 {
+            "-"
+        } else if f.sign_plus() {
+            "+"
+        } else {
+            ""
+        };
+        write!(f, "{sign}{}", Cost(self.0.0.abs_diff(self.1.0)))
+    }
+}
+
 /// How often a block or an edge runs, in thousandths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Frequency(pub u64);
@@ -111,6 +128,8 @@ pub struct Breakdown {
     pub saves: Cost,
     /// Split costs of the edges that have code.
     pub edge_splits: Cost,
+    /// Occupancy costs of the highest registers used.
+    pub occupancy: Cost,
 }
 
 impl Breakdown {
@@ -129,7 +148,7 @@ impl Breakdown {
     }
 
     /// Each part under its JSON key.
-    pub(crate) fn parts(&self) -> [(&'static str, Cost); 8] {
+    pub(crate) fn parts(&self) -> [(&'static str, Cost); 9] {
         [
             ("forms", self.forms),
             ("copies", self.copies),
@@ -139,16 +158,20 @@ impl Breakdown {
             ("rematerialisations", self.rematerialisations),
             ("saves", self.saves),
             ("edge_splits", self.edge_splits),
+            ("occupancy", self.occupancy),
         ]
     }
 }
 
-/// One indented line for each part. Few programs price edges, so that line is there only if it is not 0.
+/// One indented line for each part. Few instances price edges or occupancy, so those lines are there only if they are not 0.
 impl fmt::Display for Breakdown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.parts().iter().map(|(_, cost)| cost.to_string().len()).max().unwrap_or(0);
         let label = |key: &str| key.replace("cross_", "cross-").replace('_', " ");
-        let shown = self.parts().into_iter().filter(|&(key, cost)| key != "edge_splits" || cost > Cost::ZERO);
+        let shown = self
+            .parts()
+            .into_iter()
+            .filter(|&(key, cost)| !matches!(key, "edge_splits" | "occupancy") || cost > Cost::ZERO);
         f.write_str(
             &shown.map(|(key, cost)| format!("  {:20}{cost:>width$}", label(key))).collect::<Vec<_>>().join("\n"),
         )

@@ -5,7 +5,7 @@ use crate::engine::Task;
 use crate::exact;
 use crate::format::Diagnostic;
 use crate::instance::Instance;
-use crate::solution::Problem;
+use crate::problem::Problem;
 use crate::solver::ModelFormat;
 
 /// What to export. Start from `ExportOptions::default()` and set fields.

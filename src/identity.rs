@@ -10,7 +10,7 @@ use serde_json::{Value as Tree, json};
 use sha2::{Digest, Sha256};
 
 use crate::instance::Instance;
-use crate::program::{Origin, Program, Value};
+use crate::program::{Frozen, Origin, Program, Value};
 use crate::target::{Comparison, FileId, Form, Location, OpId, Place, Rule, Side, Target, TypeId};
 
 impl Instance {
@@ -65,7 +65,9 @@ impl Describer<'_> {
         let forms =
             used_ops.iter().flat_map(|&op| &target.ops[op].forms).chain(target.moves.values().map(|mv| &mv.form));
         let type_places = self.types.order.iter().map(|&ty| &target.types[ty].place).collect_vec();
+        let quotas = forms.clone().flat_map(Form::quotas).map(|quota| &quota.place);
         let places = forms.flat_map(|form| &form.operands).map(|operand| &operand.place).chain(type_places.clone());
+        let places = places.chain(quotas);
         places.flat_map(Place::shapes).for_each(|shape| _ = self.files.of(shape.file));
 
         let mut ops = Numbers::new();
@@ -86,9 +88,12 @@ impl Describer<'_> {
                     json!(edge.allows_moves),
                     json!(bindings.sorted().collect_vec()),
                 ];
-                parts.into_iter().chain((edge.split_cost > 0).then(|| json!(edge.split_cost))).collect_vec()
+                let split = (edge.split_cost > 0).then(|| json!(edge.split_cost));
+                let frozen = (!edge.frozen.is_empty()).then(|| self.frozen(&edge.frozen));
+                parts.into_iter().chain(split).chain(frozen).collect_vec()
             });
-            json!([block.freq.0, code.collect_vec(), edges.collect_vec()])
+            let frozen = (!block.frozen.is_empty()).then(|| block.frozen.iter().map(|gap| self.frozen(gap)).collect());
+            [json!(block.freq.0), code.collect(), edges.collect()].into_iter().chain(frozen).collect_vec()
         });
         let moves = target.moves.values().map(|mv| {
             let carried = mv.types.as_ref().map(|own| self.types.order.iter().map(|ty| own.contains(ty)).collect_vec());
@@ -97,10 +102,18 @@ impl Describer<'_> {
         let files = self.files.order.iter().map(|&file| {
             let data = &target.files[file];
             let saves = data.save_costs.iter().enumerate().filter(|&(_, &cost)| cost > 0);
-            json!([data.count, data.memory, data.bits, saves.collect_vec()])
+            let parts = [json!(data.count), json!(data.memory), json!(data.bits), json!(saves.collect_vec())];
+            parts
+                .into_iter()
+                .chain((!data.occupancy_costs.is_empty()).then(|| json!(data.occupancy_costs)))
+                .collect_vec()
         });
         let type_places = type_places.into_iter().map(|place| self.place(place)).collect_vec();
         json!([files.collect_vec(), type_places, ops.order, moves.collect_vec(), types, blocks.collect_vec()])
+    }
+
+    fn frozen(&self, frozen: &Frozen) -> Tree {
+        json!(frozen.files().iter().filter_map(|file| self.files.known.get(file)).sorted().collect_vec())
     }
 
     fn op(&self, op: OpId) -> Tree {
@@ -116,7 +129,7 @@ impl Describer<'_> {
             let saves = run.registers().map(|register| self.target.save_cost(register)).collect_vec();
             (self.files.known.get(&run.file), run.start, saves)
         };
-        let rules = relations.iter().map(|relation| rule(&relation.rule)).collect_vec();
+        let rules = relations.iter().map(|relation| self.rule(&relation.rule)).collect_vec();
         json!([
             cost,
             def_count,
@@ -126,6 +139,18 @@ impl Describer<'_> {
             clobbers_source,
             rules
         ])
+    }
+
+    fn rule(&self, rule: &Rule) -> Tree {
+        let side = |Side { operand, offset, modulus }: &Side| json!([operand, offset, modulus]);
+        match rule {
+            Rule::Compare(left, Comparison::Equal, right) => json!(["==", side(left), side(right)]),
+            Rule::Compare(left, Comparison::NotEqual, right) => json!(["!=", side(left), side(right)]),
+            Rule::Compare(left, Comparison::Less, right) => json!(["<", side(left), side(right)]),
+            Rule::Consecutive(operands) => json!(["consecutive", operands]),
+            Rule::Disjoint(operands) => json!(["disjoint", operands]),
+            Rule::AtMost(quota) => json!(["at_most", quota.most, quota.operands, self.place(&quota.place)]),
+        }
     }
 
     fn place(&self, place: &Place) -> Tree {
@@ -157,15 +182,4 @@ fn number_values(program: &Program) -> Numbers<Value> {
         next += 1;
     }
     values
-}
-
-fn rule(rule: &Rule) -> Tree {
-    let side = |Side { operand, offset, modulus }: &Side| json!([operand, offset, modulus]);
-    match rule {
-        Rule::Compare(left, Comparison::Equal, right) => json!(["==", side(left), side(right)]),
-        Rule::Compare(left, Comparison::NotEqual, right) => json!(["!=", side(left), side(right)]),
-        Rule::Compare(left, Comparison::Less, right) => json!(["<", side(left), side(right)]),
-        Rule::Consecutive(operands) => json!(["consecutive", operands]),
-        Rule::Disjoint(operands) => json!(["disjoint", operands]),
-    }
 }

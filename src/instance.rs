@@ -1,12 +1,9 @@
 //! A target and a program together.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::format::{Diagnostic, RegisterNames};
 use crate::program::Program;
-use crate::solution::Problem;
 use crate::target::Target;
 
 /// A machine and one function to allocate on it.
@@ -33,25 +30,5 @@ impl Instance {
     /// What is allowed but looks unintended.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
-    }
-
-    /// The target and the program under a problem's restrictions. Instructions and forms keep their numbers.
-    pub(crate) fn under(&self, problem: &Problem) -> (Cow<'_, Target>, Cow<'_, Program>) {
-        let (mut target, mut program) = (Cow::Borrowed(&self.target), Cow::Borrowed(&self.program));
-        let mut narrowed_ops = BTreeMap::new();
-        for (&inst, banks) in &problem.banks {
-            let op = self.program.insts[inst].op;
-            program.to_mut().insts[inst].op = *narrowed_ops.entry((op, banks)).or_insert_with(|| {
-                let mut narrowed = self.target.ops[op].clone();
-                for (operand, banks) in narrowed.forms.iter_mut().flat_map(|form| form.operands.iter_mut().zip(banks)) {
-                    operand.place = operand.place.within_banks(banks);
-                }
-                target.to_mut().ops.push(narrowed)
-            });
-        }
-        if !problem.reserved.is_empty() {
-            target.to_mut().reserve(&problem.reserved);
-        }
-        (target, program)
     }
 }

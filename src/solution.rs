@@ -1,15 +1,12 @@
 //! An answer to a problem: the allocation, and what is claimed about it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::allocation::Allocation;
-use crate::cost::Cost;
-use crate::format::{Diagnostic, read_register_list};
-use crate::instance::Instance;
-use crate::program::Inst;
-use crate::target::{Location, RegisterSet, Target};
+use crate::cost::{Cost, CostChange};
+use crate::problem::Problem;
+use crate::target::{Location, Target};
 
 /// How much is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,22 +66,22 @@ impl Kind {
     }
 }
 
-/// The question that a solution answers, beyond the instance itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Problem {
-    pub kind: Kind,
-    /// Registers taken away, besides those that the target reserves.
-    pub reserved: RegisterSet,
-    /// For these instructions and their rematerialisations, the banks that each def and use must be in.
-    pub banks: BTreeMap<Inst, Vec<Vec<Location>>>,
+/// For a solution that minimises the registers of a file: how many it takes, and how many it must.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RegisterCount {
+    /// The registers up to the highest that the allocation uses, if there is one.
+    pub count: Option<u32>,
+    /// No allocation makes do with fewer.
+    pub lower_bound: u32,
 }
 
-impl Problem {
-    /// Allocation, without the registers in a user's list.
-    pub fn reserving(instance: &Instance, list: Option<&str>) -> Result<Self, Diagnostic> {
-        let reserved = list.map(|list| read_register_list(instance, list, "--reserve")).transpose()?;
-        Ok(Self { reserved: reserved.unwrap_or_default(), ..Self::default() })
-    }
+/// What is known of the same problem without its pins.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub(crate) struct Baseline {
+    pub status: Status,
+    pub cost: Option<Cost>,
+    pub lower_bound: Option<Cost>,
 }
 
 /// An allocation of one instance, if there is one, with its status, cost and lower bound.
@@ -103,9 +100,18 @@ pub struct Solution {
     pub(crate) engine: Option<String>,
     pub(crate) notes: Vec<String>,
     pub(crate) unsupported: Option<String>,
+    pub(crate) registers: Option<RegisterCount>,
+    pub(crate) baseline: Option<Baseline>,
 }
 
 impl Solution {
+    /// How a note begins that reports a fault of the engines.
+    pub(crate) const FAULT: &str = "internal fault: ";
+
+    pub(crate) fn faults(&self) -> impl Iterator<Item = &str> {
+        self.notes.iter().filter_map(|note| note.strip_prefix(Self::FAULT))
+    }
+
     /// Whether the allocation is optimal, or that there is none.
     pub fn status(&self) -> Status {
         self.status
@@ -125,6 +131,16 @@ impl Solution {
     pub fn gap(&self) -> Option<f64> {
         let (cost, bound) = (self.cost?.thousandths(), self.lower_bound?.thousandths());
         Some(cost.saturating_sub(bound) as f64 / cost.max(1) as f64)
+    }
+
+    /// With [`Options::minimise`](crate::Options::minimise), the registers. The cost's bound then holds for so many.
+    pub fn registers(&self) -> Option<RegisterCount> {
+        self.registers
+    }
+
+    /// What pins and forbidden spills add to the cost. It is exact if both searches ended in a proof.
+    pub(crate) fn cost_change(&self) -> Option<CostChange> {
+        Some(CostChange(self.baseline?.cost?, self.cost?))
     }
 
     /// The feature of the instance that the engine cannot express, if that is why the status is `unknown`.

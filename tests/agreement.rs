@@ -105,3 +105,25 @@ fn every_engine_agrees_with_exhaustive_search() {
     assert!(2 * with_inserted_code >= count && (count / 20..=count / 6).contains(&infeasible));
     assert_eq!(features.len(), oracle::FEATURES.len());
 }
+
+#[test]
+fn every_engine_agrees_on_quotas_frozen_files_and_occupancy() {
+    // For each of the three, and for all together, how often it changes the optimum.
+    let mut changes = [0; 4];
+    for seed in seeds() {
+        let plain = oracle::random_instance(seed);
+        let json = oracle::with_extensions(plain.clone(), seed);
+        let Some(optimum) = oracle::optimum_within(&json, 1_000_000) else { continue };
+        changes[seed as usize % 4] += usize::from(optimum != oracle::optimum(&plain));
+        let instance = Instance::from_json(&json.to_string()).unwrap();
+        for engine in ENGINES {
+            assert_eq!(
+                disagreement(&instance, optimum.map(Cost::from_thousandths), engine),
+                None,
+                "seed {seed}: {json}"
+            );
+        }
+    }
+    println!("{changes:?}");
+    assert!(changes.iter().all(|&count| count >= seeds().count() / 25), "{changes:?}");
+}

@@ -33,6 +33,8 @@ def test_c_reaches_a_comparison_with_llvms_allocators(machine, command):
 @pytest.mark.parametrize(("flag", "file"), [("-S", "example.ll"), ("-c", "example.bc")])
 def test_ir_gives_the_instances_of_its_c(flag, file, command):
     words = ["--target=aarch64-linux-gnu", "-O2", "-ffreestanding", "-emit-llvm", flag, "example.c"]
+    # The order of uses steers code generation, and text leaves it out by default.
+    words += ["-Xclang", "-emit-llvm-uselists"]
     subprocess.run([llvm_tool("clang"), *words], check=True)
     command(f"import example.c {AARCH64} --out c -- -ffreestanding")
     command(f"import {file} {AARCH64} --out ir")

@@ -20,9 +20,27 @@ class Breakdown(TypedDict):
     rematerialisations: float
     saves: float
     edge_splits: float
+    occupancy: float
 
 
-class Solution(TypedDict):
+class RegisterCount(TypedDict):
+    count: int | None
+    lower_bound: int
+
+
+class Baseline(TypedDict):
+    status: Status
+    cost: float | None
+    lower_bound: float | None
+
+
+class _OnRequest(TypedDict, total=False):
+    registers: RegisterCount
+    baseline: Baseline
+    cost_change: float | None
+
+
+class Solution(_OnRequest):
     format: int
     instance: str | None
     engine: str | None

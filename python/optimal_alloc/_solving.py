@@ -1,7 +1,7 @@
 """Solves and checks. Each call releases the GIL."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import cast
@@ -22,6 +22,9 @@ def solve(
     reserve: str | None = None,
     gap: float = 0,
     start: Source | None = None,
+    pin: Mapping[str, str] | None = None,
+    no_spill: str | Sequence[str] = (),
+    minimise: str | None = None,
 ) -> Solution:
     """Allocates registers, as `optimal-alloc solve` does with the options of the same names.
 
@@ -36,6 +39,9 @@ def solve(
         "reserve": None if reserve is None else _text("reserve", reserve),
         "gap": _number("gap", gap),
         "start": None if start is None else _text_or_file(start),
+        "pins": [f"{value}={place}" for value, place in (pin or {}).items()],
+        "no_spill": [no_spill] if isinstance(no_spill, str) else [_text("no_spill", name) for name in no_spill],
+        "minimise": None if minimise is None else _text("minimise", minimise),
     }
     return cast(Solution, json.loads(_core.solve(_text_or_file(instance), limits, steering)))
 

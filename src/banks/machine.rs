@@ -127,9 +127,21 @@ impl<'a> Machine<'a> {
 
     fn forms_of(&self, inst: Inst, types: &[Option<TypeId>]) -> (Vec<Shape>, Vec<Mapping>) {
         let data = &self.task.program.insts[inst];
-        let shapes = self.task.target.ops[data.op].forms.iter().enumerate().map(|(form, described)| {
-            let operands = described.operands.iter().zip(types).map(|(operand, &ty)| self.touched(&operand.place, ty));
-            Shape { form, cost: described.cost, operands: operands.collect() }
+        let target = self.task.target;
+        let forms = target.ops[data.op].forms.iter().enumerate();
+        let cases = forms.flat_map(|(form, described)| described.cases().map(move |case| (form, described, case)));
+        let shapes = cases.map(|(form, described, case)| {
+            let mut operands = described
+                .operands
+                .iter()
+                .zip(types)
+                .map(|(operand, &ty)| self.touched(&operand.place, ty))
+                .collect_vec();
+            for (operand, quota) in case.into_iter().filter(|&(operand, _)| operand < types.len()) {
+                let outside = target.outside(described.place(operand), quota);
+                operands[operand].retain(|&mut bank| outside.touches(self.banks[bank]));
+            }
+            Shape { form, cost: described.cost, operands }
         });
         let shapes = shapes.filter(|shape| shape.operands.iter().all(|banks| !banks.is_empty())).collect_vec();
         let mappings = shapes.iter().flat_map(|shape| {

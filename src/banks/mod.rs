@@ -21,10 +21,11 @@ use crate::cost::Cost;
 use crate::engine::Standing;
 use crate::format::Diagnostic;
 use crate::instance::Instance;
+use crate::problem::Problem;
 use crate::program::Inst;
-use crate::solution::{Kind, Problem, Solution};
+use crate::solution::{Kind, Solution};
 use crate::solver::{Basis, Optimiser, Query};
-use crate::target::{Location, RegisterSet};
+use crate::target::Location;
 use machine::{Machine, Mapping};
 use model::Model;
 
@@ -91,7 +92,7 @@ pub fn select_banks_observed(
     budget: &Budget,
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
-    select(instance, RegisterSet::default(), options, budget, &mut observer)
+    select(instance, &Problem::default(), options, budget, &mut observer)
 }
 
 /// What a heuristic has chosen. An instruction without a mapping is left to the model.
@@ -99,12 +100,12 @@ type Mappings<'a> = SecondaryMap<Inst, Option<&'a Mapping>>;
 
 pub(crate) fn select(
     instance: &Instance,
-    reserved: RegisterSet,
+    restrictions: &Problem,
     options: &BankOptions,
     budget: &Budget,
     observer: &mut dyn FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
-    let problem = Problem { kind: Kind::Banks, reserved, ..Problem::default() };
+    let problem = Problem { kind: Kind::Banks, ..restrictions.clone() };
     answer(instance, &problem, options.engine.name(), budget, observer, |task, standing| {
         let machine = Machine::new(task);
         let sees_all = options.window.get() >= machine.order.len();
@@ -179,7 +180,7 @@ fn minimise(
 /// The banks that each def and use of an instruction has, in its own position or when it is run again.
 pub(crate) fn of_operands(selection: &Allocation) -> BTreeMap<Inst, Vec<Vec<Location>>> {
     let mut banks = BTreeMap::<Inst, Vec<Vec<Location>>>::new();
-    for step in selection.blocks.values().chain(selection.edges.values()).flatten() {
+    for step in selection.steps() {
         if let Action::Run { inst, .. } | Action::Remat { inst, .. } = step.action {
             let operands = banks.entry(inst).or_insert_with(|| vec![Vec::new(); step.operands.len()]);
             for (known, bank) in operands.iter_mut().zip(&step.operands).filter(|(known, bank)| !known.contains(bank)) {

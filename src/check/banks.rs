@@ -8,13 +8,13 @@ use super::replay::{Machine, Subject};
 use super::{Fault, FaultKind};
 use crate::allocation::{Action, Step};
 use crate::program::Value;
-use crate::target::{Location, Move};
+use crate::target::{Form, Location, Move, Rule, Target};
 
 #[derive(Clone, Default)]
 pub struct Banks(BTreeSet<(Value, Location)>);
 
 impl Machine for Banks {
-    const PAYS_FOR_SPLITS: bool = false;
+    const HAS_REGISTERS: bool = false;
 
     fn enter(&mut self, subject: Subject, bank: Location, value: Value) -> Result<(), Fault> {
         let data = &subject.program.values[value];
@@ -47,6 +47,7 @@ impl Machine for Banks {
                 format!("operand `{}` in {} is outside its place", operand.name, subject.target.bank_name(bank));
             return Err(Fault::new(FaultKind::Place, message));
         }
+        check_quotas(subject.target, form, at)?;
         let (reads, writes) = match step.action {
             Action::Run { inst, .. } | Action::Remat { inst, .. } => {
                 let data = &subject.program.insts[inst];
@@ -72,4 +73,18 @@ impl Machine for Banks {
         }
         Ok(Vec::new())
     }
+}
+
+/// An operand counts if its bank leaves it no location outside the quota's place.
+fn check_quotas(target: &Target, form: &Form, banks: &[Location]) -> Result<(), Fault> {
+    for relation in &form.relations {
+        let Rule::AtMost(quota) = &relation.rule else { continue };
+        let counts = |&&operand: &&usize| {
+            banks.get(operand).is_some_and(|&bank| !target.outside(form.place(operand), &quota.place).touches(bank))
+        };
+        if quota.operands.iter().filter(counts).count() > quota.most {
+            return Err(Fault::new(FaultKind::Relation, format!("`{}` is false with these banks", relation.text)));
+        }
+    }
+    Ok(())
 }

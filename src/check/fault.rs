@@ -18,7 +18,7 @@ pub enum FaultKind {
     Overlap,
     /// An instruction is left out, repeated or out of order.
     Order,
-    /// Code is inserted after a terminator, or on an edge that forbids it.
+    /// Code is inserted after a terminator, on an edge that forbids it, or for a frozen file.
     Insertion,
     /// The instruction is not pure, or its position does not dominate.
     Rematerialisation,

@@ -52,6 +52,15 @@ pub fn check(instance: &Instance, solution: &Solution) -> Result<Breakdown, Faul
     if let Some(stated) = solution.cost.filter(|&stated| stated != cost) {
         return false_claim(format!("the stated cost is {stated}, but the allocation costs {cost}"));
     }
+    if let Some(file) = solution.problem.minimised {
+        let (used, claim) = (allocation.registers_used(file), solution.registers.unwrap_or_default());
+        let is_overstated =
+            claim.lower_bound > used || (solution.status == Status::Optimal && claim.lower_bound < used);
+        if is_overstated || claim.count.is_some_and(|stated| stated != used) {
+            let name = &target.files[file].name;
+            return false_claim(format!("`registers` does not fit the allocation, which takes {used} of `{name}`"));
+        }
+    }
     match (solution.status, solution.lower_bound) {
         (Status::Infeasible | Status::Unknown, _) => {
             false_claim(format!("the status is `{}`, but there is an allocation", solution.status))

@@ -19,7 +19,7 @@ pub fn check(target: &Target, form: &Form, at: &[Location]) -> Result<(), Fault>
         return Err(Fault::new(FaultKind::Overlap, format!("operands {} and {} overlap", describe(a), describe(b))));
     }
 
-    match form.relations.iter().find(|relation| !is_true(&relation.rule, at)) {
+    match form.relations.iter().find(|relation| !is_true(target, &relation.rule, at)) {
         Some(relation) => {
             let operands = relation.rule.operands().into_iter().unique().map(describe).join(", ");
             Err(Fault::new(FaultKind::Relation, format!("`{}` is false with {operands}", relation.text)))
@@ -28,7 +28,7 @@ pub fn check(target: &Target, form: &Form, at: &[Location]) -> Result<(), Fault>
     }
 }
 
-fn is_true(rule: &Rule, at: &[Location]) -> bool {
+fn is_true(target: &Target, rule: &Rule, at: &[Location]) -> bool {
     match rule {
         Rule::Compare(left, comparison, right) => {
             if let (Some(a), Some(b)) = (left.operand, right.operand)
@@ -49,6 +49,9 @@ fn is_true(rule: &Rule, at: &[Location]) -> bool {
         Rule::Disjoint(operands) => {
             let sorted = operands.iter().map(|&operand| at[operand]).sorted().collect_vec();
             sorted.windows(2).all(|pair| !pair[0].overlaps(pair[1]))
+        }
+        Rule::AtMost(quota) => {
+            quota.operands.iter().filter(|&&operand| target.counts(&quota.place, at[operand])).count() <= quota.most
         }
     }
 }

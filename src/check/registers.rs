@@ -16,7 +16,7 @@ pub struct Registers {
 }
 
 impl Machine for Registers {
-    const PAYS_FOR_SPLITS: bool = true;
+    const HAS_REGISTERS: bool = true;
 
     fn enter(&mut self, subject: Subject, location: Location, value: Value) -> Result<(), Fault> {
         if let Some((other, _)) = self.overlapping(location) {

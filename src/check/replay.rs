@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Fault, FaultKind};
 use crate::allocation::{Action, Allocation, Step};
 use crate::cost::{Breakdown, Cost, Frequency};
-use crate::program::{Block, Edge, Inst, Origin, Program, Value};
+use crate::program::{Block, Edge, Frozen, Inst, Origin, Program, Value};
 use crate::target::{Location, Move, MoveId, RegisterSet, Target};
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ impl Subject<'_> {
 
 /// A state of the machine, which starts empty.
 pub trait Machine: Clone + Default {
-    const PAYS_FOR_SPLITS: bool;
+    /// Whether split costs, occupancy and frozen files apply.
+    const HAS_REGISTERS: bool;
 
     /// Adds what a block's entry states.
     fn enter(&mut self, subject: Subject, location: Location, value: Value) -> Result<(), Fault>;
@@ -47,6 +48,9 @@ pub fn replay<M: Machine>(target: &Target, program: &Program, allocation: &Alloc
     let written: RegisterSet = replay.written.into_iter().filter(|run| !target.is_unlimited(run.file)).collect();
     let entry_freq = program.blocks[program.entry()].freq;
     replay.cost.saves = written.registers().map(|register| entry_freq.times(target.save_cost(register))).sum();
+    for (file, data) in target.files.iter().filter(|(_, data)| M::HAS_REGISTERS && !data.occupancy_costs.is_empty()) {
+        replay.cost.occupancy += entry_freq.times(data.occupancy_cost(allocation.registers_used(file)));
+    }
     Ok(replay.cost)
 }
 
@@ -60,10 +64,11 @@ struct Replay<'a> {
 
 /// Where a step stands: in or after `block`, with `passed` of its instructions behind it.
 #[derive(Clone, Copy)]
-struct Position {
+struct Position<'a> {
     block: Block,
     passed: usize,
     freq: Frequency,
+    frozen: &'a Frozen,
 }
 
 impl<'a> Replay<'a> {
@@ -78,7 +83,7 @@ impl<'a> Replay<'a> {
         let steps = &self.allocation.blocks[block];
         let positions = self.positions(block, steps).map_err(|fault| fault.at(site.clone()))?;
         for (number, (step, passed)) in steps.iter().zip(positions).enumerate() {
-            let position = Position { block, passed, freq: data.freq };
+            let position = Position { block, passed, freq: data.freq, frozen: data.frozen_before(passed) };
             self.step(&mut state, step, position).map_err(|fault| fault.at(self.site(&site, number, step)))?;
         }
         data.outgoing.iter().enumerate().try_for_each(|(number, &edge)| self.edge(number, edge, state.clone()))
@@ -135,7 +140,7 @@ impl<'a> Replay<'a> {
         let data = &self.program.edges[edge];
         let (from, to) = (&self.program.blocks[data.from], &self.program.blocks[data.to]);
         let site = || format!("block `{}`, edge {number} to `{}`", from.label, to.label);
-        let position = Position { block: data.from, passed: from.insts.len(), freq: data.freq };
+        let position = Position { block: data.from, passed: from.insts.len(), freq: data.freq, frozen: &data.frozen };
         for (number, step) in self.allocation.edges[edge].iter().enumerate() {
             let result = if !data.allows_moves {
                 Err(Fault::new(FaultKind::Insertion, "this edge allows no inserted code"))
@@ -146,7 +151,7 @@ impl<'a> Replay<'a> {
             };
             result.map_err(|fault| fault.at(self.site(&site(), number, step)))?;
         }
-        if M::PAYS_FOR_SPLITS && !self.allocation.edges[edge].is_empty() {
+        if M::HAS_REGISTERS && !self.allocation.edges[edge].is_empty() {
             self.cost.edge_splits += data.freq.times(data.split_cost);
         }
 
@@ -163,7 +168,12 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    fn step(&mut self, state: &mut impl Machine, step: &Step, position: Position) -> Result<(), Fault> {
+    fn step<M: Machine>(&mut self, state: &mut M, step: &Step, position: Position) -> Result<(), Fault> {
+        let is_inserted = M::HAS_REGISTERS && !matches!(step.action, Action::Run { .. });
+        if let Some(at) = step.operands.iter().find(|at| is_inserted && position.frozen.contains(at.file)) {
+            let message = format!("the file `{}` is frozen here", self.target.files[at.file].name);
+            return Err(Fault::new(FaultKind::Insertion, message));
+        }
         if let Action::Remat { inst, .. } = step.action {
             self.check_remat(inst, position)?;
         }

@@ -1,27 +1,20 @@
 //! What `solve` and `banks` share: the instance, the time limit, and where the solution goes.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
+use super::limits::Limits;
 use super::output::{check_writable, store};
-use super::{Exit, Refusal, bytes, complain, is_standard_stream, print, progress, read_instance, seconds};
+use super::{Exit, Refusal, complain, is_standard_stream, print, progress, read_instance};
 use crate::watch::Search;
-use crate::{Budget, Fault, Status};
+use crate::{Budget, Fault};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
     /// The instance file, or `-` for standard input
     instance: PathBuf,
-    /// Stop after so long, with the best answer and bound so far
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, allow_negative_numbers = true)]
-    time_limit: Duration,
-    /// Stop after so much work, not time, so that a rerun gives the same answer
-    #[arg(long, value_name = "N", conflicts_with = "time_limit")]
-    effort: Option<u64>,
-    /// Build no model that is estimated to be larger, such as `500MiB`, but answer with the best so far
-    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = bytes)]
-    memory_limit: usize,
+    #[command(flatten)]
+    limits: Limits,
     /// Print the solution as JSON, not as a listing
     #[arg(long)]
     json: bool,
@@ -34,11 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) -> Result<Exit, Refusal> {
-    let budget = match arguments.effort {
-        Some(effort) => Budget::default().with_work_limit(effort),
-        None => Budget::default().with_time_limit(arguments.time_limit),
-    };
-    let budget = budget.with_memory_limit(arguments.memory_limit);
+    let budget = arguments.limits.budget(&Budget::default());
     let instance = std::sync::Arc::new(read_instance(&arguments.instance)?);
     let file = arguments.output.as_ref().filter(|path| !is_standard_stream(path));
     let prints_json = arguments.json || arguments.output.as_deref().is_some_and(is_standard_stream);
@@ -58,9 +47,5 @@ pub fn run(arguments: &Arguments, chart: Option<&PathBuf>, search: impl Search) 
     let drawn = chart.map(|path| store(path, &solution.chart(&instance).map_err(rejected)?));
     print(if prints_json { json } else { solution.listing(&instance).map_err(rejected)? })?;
     stored.into_iter().chain(drawn).collect::<Result<(), _>>()?;
-    Ok(match solution.status() {
-        Status::Optimal | Status::Feasible => Exit::Success,
-        Status::Infeasible => Exit::Infeasible,
-        _ => Exit::Unknown,
-    })
+    Ok(solution.status().into())
 }

@@ -5,14 +5,19 @@ mod banks;
 mod capacity;
 mod check;
 mod compare;
+mod contest;
+mod explain;
 mod export;
 mod generate;
 mod inputs;
 mod label;
+mod limits;
 mod llvm;
 mod output;
 mod progress;
+mod reduce;
 mod solve;
+mod sweep;
 mod targets;
 
 use std::ffi::OsString;
@@ -25,7 +30,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser};
 
 use crate::dataset::Connect;
-use crate::{Diagnostic, Instance, Solution};
+use crate::{Diagnostic, Instance, Solution, Status};
 
 /// Allocates registers optimally, with proof.
 #[derive(Parser)]
@@ -37,6 +42,12 @@ enum Command {
     Banks(banks::Arguments),
     /// Replay a solution, and recompute its cost; or check a whole data set
     Check(check::Arguments),
+    /// Say why nothing fits, or why each inserted instruction is needed
+    Explain(explain::Arguments),
+    /// Show the least cost for each number of registers in a file
+    Sweep(sweep::Arguments),
+    /// Shrink an instance on which an engine loses to the optimum
+    Reduce(reduce::Arguments),
     /// Say how many values of each type and class fit in registers at once
     Capacity(capacity::Arguments),
     /// Measure how far heuristics are from the optimum, on many instances
@@ -87,6 +98,16 @@ enum Exit {
     Forwarded(u8),
 }
 
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Optimal | Status::Feasible => Self::Success,
+            Status::Infeasible => Self::Infeasible,
+            Status::Unknown => Self::Unknown,
+        }
+    }
+}
+
 /// Bad input or usage, ready to print.
 struct Refusal(String);
 
@@ -113,6 +134,9 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
         Command::Solve(arguments) => solve::run(&arguments),
         Command::Banks(arguments) => banks::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
+        Command::Sweep(arguments) => sweep::run(&arguments),
+        Command::Reduce(arguments) => reduce::run(&arguments, host),
         Command::Capacity(arguments) => capacity::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments, host),
         Command::Import(arguments) => llvm::import::run(&arguments, host),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Refusal;
-use crate::watch::{Search, watch};
+use crate::watch::{Search, solver_thread, watch};
 use crate::{Budget, Instance, Solution};
 
 /// A search that ends sooner shows no progress.
@@ -41,6 +41,17 @@ pub fn search(instance: Arc<Instance>, budget: &Budget, search: impl Search) -> 
         stop.is_spent()
     };
     Ok(watch(instance, budget, search, on_tick)?)
+}
+
+/// Runs many searches, which count themselves on the bar.
+pub fn searches<T: Send>(work: impl FnOnce(&ProgressBar) -> Result<T, Refusal> + Send) -> Result<T, Refusal> {
+    let bar = bar(None);
+    std::thread::scope(|scope| {
+        let worker = solver_thread().spawn_scoped(scope, || work(&bar));
+        let worker =
+            worker.map_err(|error| Refusal::new(format!("cannot start the search: {error}"), "free some memory"))?;
+        worker.join().map_err(|_| Refusal::new("the search failed", "please report this"))?
+    })
 }
 
 fn styled(bar: ProgressBar, template: &str) -> ProgressBar {

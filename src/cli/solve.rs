@@ -18,6 +18,15 @@ pub struct Arguments {
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
     reserve: Vec<String>,
+    /// Keep a value in a place, such as `x=r3`, and show what that costs
+    #[arg(long, value_name = "VALUE=PLACE")]
+    pin: Vec<String>,
+    /// Keep a value out of memory, and show what that costs
+    #[arg(long, value_name = "VALUE")]
+    no_spill: Vec<String>,
+    /// Find the fewest registers of this file that need no spill, then the least cost with those
+    #[arg(long, value_name = "FILE", alias = "minimize")]
+    minimise: Option<String>,
     /// Select banks with this engine first, and keep each operand in those
     #[arg(long, value_name = "ENGINE", value_enum, ignore_case = true)]
     banks_first: Option<BankEngine>,
@@ -62,6 +71,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     (options.seed, options.threads, options.gap) = (arguments.seed, arguments.threads, arguments.gap);
     let start = arguments.start.clone();
     options.reserve = Some(arguments.reserve.join(","));
+    (options.pins, options.no_spill) = (arguments.pin.clone(), arguments.no_spill.clone());
+    options.minimise = arguments.minimise.clone();
     answer::run(
         &arguments.common,
         arguments.svg.as_ref(),

@@ -29,7 +29,7 @@ pub enum Role {
 struct Way {
     other_end: u32,
     freq: u128,
-    /// No moves are pushed onto a way that charges for having any.
+    /// No moves are pushed onto a way that charges for having any, or that forbids some.
     has_toll: bool,
 }
 

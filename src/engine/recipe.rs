@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use itertools::Itertools;
 
-use crate::target::{Comparison, Form, Location, Rule, Side, Target};
+use crate::target::{Comparison, Form, Location, Op, Rule, Side, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
@@ -51,6 +51,8 @@ impl Pair {
 pub struct Recipe {
     /// Tests on one operand are folded into its place.
     form: Form,
+    /// For one case of a form with quotas, that form's position.
+    pub case_of: Option<usize>,
     pub pairs: Vec<Pair>,
     pairs_by_operand: Vec<Vec<usize>>,
 }
@@ -85,7 +87,23 @@ impl Recipe {
             pairs_by_operand[b].push(pairs.len());
             pairs.push(Pair { a, b, test, offset });
         }
-        Self { form, pairs, pairs_by_operand }
+        Self { form, case_of: None, pairs, pairs_by_operand }
+    }
+
+    /// The op's forms, and after them the cases of those with quotas. A case has narrower places, and no quota.
+    pub fn of_op(target: &Target, op: &Op) -> Vec<Self> {
+        let mut recipes = op.forms.iter().map(|form| Self::new(target, form)).collect_vec();
+        for (position, form) in op.forms.iter().enumerate().filter(|(_, form)| form.quotas().next().is_some()) {
+            for case in form.cases() {
+                let mut narrowed = form.clone();
+                narrowed.relations.retain(|relation| !matches!(relation.rule, Rule::AtMost(_)));
+                for (operand, quota) in case {
+                    narrowed.operands[operand].place = target.outside(narrowed.place(operand), quota);
+                }
+                recipes.push(Self { case_of: Some(position), ..Self::new(target, &narrowed) });
+            }
+        }
+        recipes
     }
 
     pub fn pairs_of(&self, operand: usize) -> impl Iterator<Item = &Pair> {
@@ -126,5 +144,6 @@ fn tests(rule: &Rule) -> Vec<(usize, usize, Test)> {
         Rule::Disjoint(ref operands) => {
             operands.iter().array_combinations().map(|[&a, &b]| (a, b, Test::Disjoint)).collect()
         }
+        Rule::AtMost(_) => Vec::new(),
     }
 }

@@ -76,6 +76,7 @@ impl<'a> Standing<'a> {
         if self.kind == Kind::Allocation {
             tidy(self.task, &mut allocation);
         }
+        self.task.restore_forms(&mut allocation);
         let cost = replay(self.kind, self.task.target, self.task.program, &allocation)?.total();
         if self.known.cost().is_none_or(|best| cost < best) {
             self.known.best = Some((cost, Arc::new(allocation)));

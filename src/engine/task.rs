@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::Recipe;
 use super::zones::{Way, Zone, Zones};
-use crate::allocation::Action;
+use crate::allocation::{Action, Allocation};
 use crate::cost::Cost;
 use crate::program::{Inst, Origin, Program, Value};
 use crate::target::{Location, Move, MoveId, OpId, Target, TypeId};
@@ -26,7 +26,7 @@ impl<'a> Task<'a> {
         let mut forms = SecondaryMap::<OpId, Vec<Recipe>>::new();
         for inst in program.insts.values() {
             if forms[inst.op].is_empty() {
-                forms[inst.op] = target.ops[inst.op].forms.iter().map(|form| Recipe::new(target, form)).collect();
+                forms[inst.op] = Recipe::of_op(target, &target.ops[inst.op]);
             }
         }
         let moves: PrimaryMap<_, _> = target.moves.values().map(|mv| Recipe::new(target, &mv.form)).collect();
@@ -46,9 +46,19 @@ impl<'a> Task<'a> {
         Self { target, program, moves, zones, forms, operand_zones, is_recomputed }
     }
 
-    /// The forms of an instruction that have no empty place, with their positions.
+    /// The forms of an instruction that have no empty place, with their positions. Its cases stand for a form with quotas.
     pub fn forms(&self, inst: Inst) -> impl Iterator<Item = (usize, &Recipe)> + Clone {
-        self.forms[self.program.insts[inst].op].iter().enumerate().filter(|(_, recipe)| !recipe.has_empty_place())
+        let recipes = self.forms[self.program.insts[inst].op].iter().enumerate();
+        recipes.filter(|(_, recipe)| !recipe.has_empty_place() && recipe.quotas().next().is_none())
+    }
+
+    /// Replaces cases by their forms, which are all that the target knows.
+    pub fn restore_forms(&self, allocation: &mut Allocation) {
+        for step in allocation.blocks.values_mut().chain(allocation.edges.values_mut()).flatten() {
+            if let Action::Run { inst, form } | Action::Remat { inst, form } = &mut step.action {
+                *form = self.forms[self.program.insts[*inst].op][*form].case_of.unwrap_or(*form);
+            }
+        }
     }
 
     /// Every form of every op that the program uses.

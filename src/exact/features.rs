@@ -11,6 +11,8 @@ use crate::target::{File, Form, Move, Op};
 pub enum Feature {
     Clobbers,
     DestructiveMoves,
+    FrozenFiles,
+    Occupancy,
     Relations,
     Rematerialisation,
     SaveCosts,
@@ -24,10 +26,11 @@ pub enum Feature {
 
 use Feature::*;
 
-/// All that format 1 offers.
+/// All that format 1 offers, but for occupancy, which is split into tiers before any model sees it.
 pub const FORMAT_1: &[Feature] = &[
     Clobbers,
     DestructiveMoves,
+    FrozenFiles,
     Relations,
     Rematerialisation,
     SaveCosts,
@@ -54,9 +57,22 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
         ])
     };
     let file = |file: &File| {
-        let File { name: _, count, memory: _, bits: _, register_names: _, save_costs, slot_align: _, slot_width: _ } =
-            file;
-        covered(&[(count.is_none(), UnlimitedFiles), (!save_costs.is_empty(), SaveCosts)])
+        let File {
+            name: _,
+            count,
+            memory: _,
+            bits: _,
+            register_names: _,
+            save_costs,
+            occupancy_costs,
+            slot_align: _,
+            slot_width: _,
+        } = file;
+        covered(&[
+            (count.is_none(), UnlimitedFiles),
+            (!save_costs.is_empty(), SaveCosts),
+            (!occupancy_costs.is_empty(), Occupancy),
+        ])
     };
     let op = |Op { name: _, forms, pure, terminator }: &Op| {
         covered(&[(*pure, Rematerialisation), (*terminator, Terminators)]) && forms.iter().all(form)
@@ -64,12 +80,13 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
     let mv = |Move { name: _, form: own, is_swap, types, expansion: _ }: &Move| {
         covered(&[(*is_swap, Swaps), (types.is_some(), TypedMoves)]) && form(own)
     };
-    let edge = |&EdgeData { from: _, to: _, args: _, freq: _, allows_moves: _, split_cost }: &EdgeData| {
+    let edge = |&EdgeData { from: _, to: _, args: _, freq: _, allows_moves: _, split_cost, frozen: _ }: &EdgeData| {
         covered(&[(split_cost > 0, SplitCosts)])
     };
     let target = task.target;
     target.files.values().all(file)
         && target.ops.values().all(op)
         && target.moves.values().all(mv)
+        && covered(&[(task.program.freezes_anything(), FrozenFiles)])
         && task.program.edges.values().all(edge)
 }

@@ -16,7 +16,7 @@ use crate::budget::{Budget, Stopped};
 use crate::cost::Frequency;
 use crate::engine::Task;
 use crate::engine::liveness::{Demand, Liveness};
-use crate::program::{Block, Edge, EdgeData, Inst, Value};
+use crate::program::{Block, Edge, EdgeData, Frozen, Inst, Value};
 
 /// For merging gaps and for running constants in gaps.
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
@@ -62,8 +62,16 @@ pub struct GapData {
     pub is_open: bool,
     /// Paid on top of any code, each time that it runs.
     pub toll: u64,
+    pub frozen: Frozen,
     pub block: Block,
     pub edge: Option<Edge>,
+}
+
+impl GapData {
+    /// Whether another gap's code would be allowed here, and cost no more than its steps.
+    pub fn takes_any_code(&self) -> bool {
+        self.is_open && self.toll == 0 && self.frozen.is_empty()
+    }
 }
 
 pub struct StopData {
@@ -110,8 +118,8 @@ impl Layout {
         let analyses = [Demand::Possible, Demand::Certain].map(|demand| Liveness::new(task, demand));
         // Running a constant in its own position is the same as rematerialising it there.
         let is_stop = |inst: Inst| {
-            analyses[0].runs(task, inst)
-                && !(is_reducible && task.is_pure(inst) && task.is_constant(program.insts[inst].defs[0]))
+            let is_constant = task.is_pure(inst) && task.is_constant(program.insts[inst].defs[0]);
+            analyses[0].runs(task, inst) && !(is_reducible && is_constant && program.frozen_before(inst).is_empty())
         };
         let mut layout = Self { is_sparse: sparsity.leaves_out(), ..Self::default() };
         for &block in &program.dominance.order {
@@ -133,23 +141,37 @@ impl Layout {
             let mut point = layout.add_point(Arrival::Entry(block), snapshot(task, &live));
             layout.entries[block] = point;
             layout.incoming[block].clone_from(&data.incoming);
-            let gap = |from, is_open| GapData { from, to: from, freq: data.freq, is_open, toll: 0, block, edge: None };
+            let gap = |from, is_open, frozen: &Frozen| GapData {
+                from,
+                to: from,
+                freq: data.freq,
+                is_open,
+                toll: 0,
+                frozen: frozen.clone(),
+                block,
+                edge: None,
+            };
             for (&inst, (before, after)) in
                 data.insts.iter().filter(|&&inst| is_stop(inst)).zip(forwards.by_ref().tuples())
             {
-                let before = layout.add_gap(gap(point, true), before);
+                let before = layout.add_gap(gap(point, true, program.frozen_before(inst)), before);
                 let stop =
                     layout.stops.push(StopData { inst, before, after: layout.points.next_key(), freq: data.freq });
                 layout.points[before].departure = Some(stop);
                 point = layout.add_point(Arrival::Stop(stop), after);
             }
             let is_open = !data.insts.last().is_some_and(|&inst| task.is_terminator(inst));
-            let end = layout.add_gap(gap(point, is_open), forwards.next().unwrap_or_default());
+            let end = layout.add_gap(
+                gap(point, is_open, data.frozen_before(data.insts.len())),
+                forwards.next().unwrap_or_default(),
+            );
             for &edge in &data.outgoing {
                 let EdgeData { freq, allows_moves: is_open, split_cost: toll, .. } = program.edges[edge];
                 let live = analyses.each_ref().map(|analysis| analysis.on_edge(task, edge));
-                layout.edge_ends[edge] = layout
-                    .add_gap(GapData { freq, toll, edge: Some(edge), ..gap(end, is_open) }, snapshot(task, &live));
+                layout.edge_ends[edge] = layout.add_gap(
+                    GapData { freq, toll, edge: Some(edge), ..gap(end, is_open, &program.edges[edge].frozen) },
+                    snapshot(task, &live),
+                );
                 budget.afford(layout.spots.len() * BYTES_PER_SPOT)?;
             }
         }
@@ -178,7 +200,7 @@ impl Layout {
         self.add_point(Arrival::Gap(gap), live)
     }
 
-    /// Of two gaps that always run one after the other, the less frequent can take the other's code, unless it has a toll.
+    /// Of two gaps that always run one after the other, the less frequent can take the other's code, if it takes any.
     fn close_redundant_gaps(&mut self, task: &Task) {
         let program = task.program;
         for gap in self.gaps.keys() {
@@ -186,12 +208,12 @@ impl Layout {
             let (from, to) = (program.edges[edge].from, program.edges[edge].to);
             let Arrival::Gap(next) = self.points[Point::new(self.entries[to].index() + 1)].arrival else { continue };
             let Arrival::Gap(previous) = self.points[self.gaps[gap].from].arrival else { continue };
-            let takes = |other: Gap| self.gaps[other].is_open && self.gaps[other].freq <= self.gaps[gap].freq;
+            let takes = |other: Gap| self.gaps[other].takes_any_code() && self.gaps[other].freq <= self.gaps[gap].freq;
             let is_only_exit = program.blocks[from].outgoing.len() == 1;
             let is_only_entrance = program.blocks[to].incoming.len() == 1 && program.blocks[to].params.is_empty();
             if (is_only_entrance && takes(next)) || (is_only_exit && takes(previous)) {
                 self.gaps[gap].is_open = false;
-            } else if is_only_exit && self.gaps[gap].toll == 0 {
+            } else if is_only_exit && self.gaps[gap].takes_any_code() {
                 self.gaps[previous].is_open = false;
             }
         }

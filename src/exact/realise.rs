@@ -63,7 +63,12 @@ pub fn realise(task: &Task, layout: &Layout, sketch: &Sketch) -> Realisation {
                     if !sketch.states[point].iter().all(is_held) {
                         let mut goal = if data.edge.is_some() { Holdings::new() } else { holdings.clone() };
                         update(&mut goal, layout, sketch, point);
-                        let goal = Goal { wanted: &contents(&goal), doomed: &RegisterSet::default(), freq: data.freq };
+                        let goal = Goal {
+                            wanted: &contents(&goal),
+                            doomed: &RegisterSet::default(),
+                            freq: data.freq,
+                            frozen: &data.frozen,
+                        };
                         let mut state: State = contents(&holdings).into_iter().collect();
                         data.is_open.then(|| shuffler.shuffle(&mut state, &goal, &NoForesight, &mut steps))??;
                     }

@@ -64,6 +64,7 @@ impl Sparsity {
     ) -> impl Iterator<Item = Value> + use<'a> {
         if !self.leaves_out()
             || task.is_terminator(inst)
+            || !task.program.blocks[task.program.insts[inst].block].frozen.is_empty()
             || task.forms(inst).any(|(_, recipe)| !recipe.clobbers.is_empty())
         {
             return Either::Left(live.iter().copied());

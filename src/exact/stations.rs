@@ -59,7 +59,7 @@ impl Stations {
                 .for_each(|source| exits[source] = (exits[source].0.saturating_add(1), Some(spot)));
         }
         let freq = |spot: Spot| layout.open_gap_into(spot).map(|gap| layout.gaps[gap].freq);
-        let has_toll = |spot: Spot| layout.open_gap_into(spot).is_some_and(|gap| layout.gaps[gap].toll > 0);
+        let has_toll = |spot: Spot| layout.open_gap_into(spot).is_some_and(|gap| !layout.gaps[gap].takes_any_code());
         let mut members = vec![None];
         let mut nodes = SecondaryMap::<Spot, usize>::new();
         for (spot, data) in &layout.spots {

@@ -21,7 +21,7 @@ pub fn read(target: &Fields) -> Parsed<(Files, RegisterNames, RegisterSet)> {
     let mut descriptions = Vec::new();
     let mut registers = 0;
     for (name, json) in target.entries("files")? {
-        let fields = json.fields(&["count", "memory", "bits", "names", "reserved", "save_cost"])?;
+        let fields = json.fields(&["count", "memory", "bits", "names", "reserved", "save_cost", "occupancy_cost"])?;
         let file = files.push(read_file(name, &fields)?);
         registers += u64::from(files[file].count.unwrap_or(0));
         if files.len() > limits::FILES || registers > limits::REGISTERS {
@@ -32,10 +32,16 @@ pub fn read(target: &Fields) -> Parsed<(Files, RegisterNames, RegisterSet)> {
         descriptions.push((file, fields));
     }
 
-    let mut reserved = Vec::new();
+    let (mut reserved, mut tiers) = (Vec::new(), 1);
     for (file, fields) in descriptions {
         reserved.extend_from_slice(runs_of(&names, &files, file, fields.texts("reserved")?)?.runs());
         files[file].save_costs = read_save_costs(&names, &files, file, &fields)?;
+        files[file].occupancy_costs = read_occupancy_costs(&names, &files, file, &fields)?;
+        tiers *= files[file].occupancy_costs.len() as u64 + 1;
+        if tiers > limits::OCCUPANCY_TIERS {
+            let hint = format!("the limit is {} combinations over all files", limits::OCCUPANCY_TIERS);
+            return Err(fields.required("occupancy_cost")?.complain("there are too many steps of occupancy", hint));
+        }
     }
     for (name, json) in target.entries("classes")? {
         let shape = read_class(&names, &mut files, json)?;
@@ -66,6 +72,7 @@ fn read_file(name: Text, fields: &Fields) -> Parsed<File> {
         bits: fields.optional("bits", |json| json.integer(1, u32::MAX.into()))?,
         register_names: register_names.collect::<Parsed<_>>()?,
         save_costs: Vec::new(),
+        occupancy_costs: Vec::new(),
         slot_align: 1,
         slot_width: 1,
     })
@@ -109,6 +116,28 @@ fn read_save_costs(names: &RegisterNames, files: &Files, file: FileId, fields: &
         }
     }
     Ok(costs.into_iter().map(Option::unwrap_or_default).collect())
+}
+
+fn read_occupancy_costs(
+    names: &RegisterNames,
+    files: &Files,
+    file: FileId,
+    fields: &Fields,
+) -> Parsed<Vec<(u32, u64)>> {
+    let mut steps = Vec::new();
+    for (name, json) in fields.entries("occupancy_cost")? {
+        let run = runs_of(names, files, file, vec![name])?.runs()[0];
+        if run.width > 1 {
+            return Err(name.complain("a step starts at one register", "name only the first that pays this cost"));
+        }
+        steps.push((run.start, read_cost(json)?, name));
+    }
+    steps.sort_by_key(|step| step.0);
+    if let Some([_, (_, _, name)]) = steps.array_windows().find(|[a, b]| a.0 == b.0 || a.1 > b.1) {
+        let hint = "give each register one cost, and none less than that of an earlier register";
+        return Err(name.complain("the steps do not rise", hint));
+    }
+    Ok(steps.into_iter().map(|(register, cost, _)| (register, cost)).collect())
 }
 
 fn read_class(names: &RegisterNames, files: &mut Files, json: Json) -> Parsed<Shape> {

@@ -51,7 +51,7 @@ impl FormReader<'_> {
         let (source, registers): (Vec<_>, Vec<_>) =
             fields.texts("clobbers")?.into_iter().partition(|clobber| is_move && clobber.text == "src");
         let relations = fields.texts("require")?.into_iter().map(|text| self.relation(text, &operand_names, &operands));
-        Ok(Form {
+        let form = Form {
             name: fields.optional("name", Json::text)?.map(|name| name.text.into()),
             cost: fields.optional("cost", read_cost)?.unwrap_or(0),
             relations: relations.collect::<Parsed<_>>()?,
@@ -60,17 +60,27 @@ impl FormReader<'_> {
             use_count,
             clobbers: self.names.set(self.files, registers)?,
             clobbers_source: !source.is_empty(),
-        })
+        };
+        if let Some(json) = fields.get("require").filter(|_| form.quotas().next().is_some()) {
+            if is_move {
+                return Err(json.complain("a move cannot have `at_most`", "list a move for each case"));
+            }
+            if case_count(&form) > limits::QUOTA_CASES as f64 {
+                let hint = format!("the limit is {} ways to choose the operands in the places", limits::QUOTA_CASES);
+                return Err(json.complain("`at_most` leaves too many cases", hint));
+            }
+        }
+        Ok(form)
     }
 
     fn relation(&self, text: Text, names: &Names<usize>, operands: &[Operand]) -> Parsed<Relation> {
-        let rule = relation::read(text, names)?;
+        let rule = relation::read(self, text, names)?;
         let uses_numbers = match rule {
             Rule::Compare(left, comparison, right) => {
                 comparison == Comparison::Less || !left.is_plain_operand() || !right.is_plain_operand()
             }
             Rule::Consecutive(_) => true,
-            Rule::Disjoint(_) => false,
+            Rule::Disjoint(_) | Rule::AtMost(_) => false,
         };
         let may_be_slot =
             |operand: &&Operand| operand.place.shapes().iter().any(|s| self.files[s.file].count.is_none());
@@ -82,6 +92,12 @@ impl FormReader<'_> {
             _ => Ok(Relation { text: text.text.into(), rule }),
         }
     }
+}
+
+/// Not an integer, since it may be vast.
+fn case_count(form: &Form) -> f64 {
+    let binomial = |n: usize, k: usize| (0..k.min(n - k)).fold(1.0, |ways, i| ways * (n - i) as f64 / (i + 1) as f64);
+    form.quotas().map(|quota| binomial(quota.operands.len(), quota.most.min(quota.operands.len()))).product()
 }
 
 fn declarations<'a>(fields: &Fields<'a>, key: &str) -> Parsed<Vec<Declaration<'a>>> {

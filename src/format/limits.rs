@@ -8,6 +8,10 @@ pub const WIDTH: u64 = 1024;
 /// The least common multiple of the alignments in one unlimited file.
 pub const SLOT_ALIGN: u64 = 1024;
 pub const OPERANDS: usize = 4096;
+/// The ways in which a form can keep its `at_most` relations.
+pub const QUOTA_CASES: u64 = 256;
+/// The combinations of steps in all files' `occupancy_cost`.
+pub const OCCUPANCY_TIERS: u64 = 4096;
 /// Lines of `code`, in all blocks.
 pub const INSTRUCTIONS: usize = 1_000_000;
 /// The magnitude of a constant in a relation.

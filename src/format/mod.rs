@@ -1,5 +1,6 @@
 //! JSON in and out, and diagnostics.
 
+mod arguments;
 mod builtin;
 mod capacity;
 mod cost_table;
@@ -7,6 +8,7 @@ mod decimal;
 mod diagnostic;
 mod files;
 mod form;
+mod frozen;
 mod instance;
 mod json;
 pub mod limits;
@@ -25,18 +27,15 @@ mod warnings;
 use std::io::Read;
 use std::path::Path;
 
+pub use arguments::{place_of_width, read_file_name, read_pins, read_register_list, read_values};
 pub use builtin::BuiltinTarget;
 pub use cost_table::read_cost_table;
 pub use diagnostic::Diagnostic;
-use diagnostic::{Parsed, Source};
+use diagnostic::Parsed;
 use json::Json;
 pub use registers::RegisterNames;
 pub use solution_out::Document;
 pub use target_source::read_target;
-use text::Text;
-
-use crate::instance::Instance;
-use crate::target::RegisterSet;
 
 /// The version of the instance, target and solution formats.
 pub const FORMAT: u64 = 1;
@@ -65,11 +64,4 @@ fn read_text(reader: impl Read, name: &str) -> Result<String, Diagnostic> {
         return Err(Diagnostic::general(format!("`{name}` is too large"), &hint));
     }
     Ok(text)
-}
-
-/// Reads registers and ranges that are separated by commas. Errors call the list `name`.
-pub fn read_register_list(instance: &Instance, list: &str, name: &str) -> Result<RegisterSet, Diagnostic> {
-    let runs =
-        Text::new(list, 0..list.len()).split(',').into_iter().filter(|run| !run.text.is_empty()).collect::<Vec<_>>();
-    instance.register_names.set(&instance.target.files, runs).map_err(|error| Source { name, text: list }.error(error))
 }

@@ -5,20 +5,34 @@ use super::json::Json;
 use super::limits;
 use super::text::Text;
 use crate::instance::Instance;
-use crate::program::{Block, Inst, Program};
-use crate::solution::{Kind, Problem};
-use crate::target::{Location, Target};
+use crate::problem::{Pin, Problem};
+use crate::program::{Block, Inst, Program, Value};
+use crate::solution::Kind;
+use crate::target::{FileId, Location, Target};
 
 /// Anything unknown here is refused: ignoring it would check the answer to another question.
 pub fn read(instance: &Instance, json: Json) -> Parsed<Problem> {
-    let fields = json.fields(&["kind", "objective", "restrictions"])?;
+    let fields = json.fields(&["kind", "objective", "file", "restrictions"])?;
     let kind = fields.optional("kind", |json| json.keyword("problem", &Kind::ALL.map(Kind::name)))?;
     let mut problem = Problem { kind: Kind::ALL[kind.unwrap_or(0)], ..Problem::default() };
-    fields.optional("objective", |json| json.keyword("objective", &["cost"]))?;
-    let Some(restrictions) = fields.optional("restrictions", |json| json.fields(&["reserve", "banks"]))? else {
+    if fields.optional("objective", |json| json.keyword("objective", &["cost", "registers"]))? == Some(1) {
+        problem.minimised = Some(finite_file(instance, fields.required("file")?.text()?)?);
+    } else if let Some(file) = fields.get("file") {
+        return Err(file.complain("only the objective `registers` has a file", "remove it, or set `objective`"));
+    }
+    let Some(restrictions) =
+        fields.optional("restrictions", |json| json.fields(&["reserve", "banks", "pins", "no_spill"]))?
+    else {
         return Ok(problem);
     };
     problem.reserved = instance.register_names.set(&instance.target.files, restrictions.texts("reserve")?)?;
+    for json in restrictions.list("pins")? {
+        let fields = json.fields(&["value", "place"])?;
+        problem.pins.extend(pins(instance, fields.required("value")?.text()?, fields.required("place")?.text()?)?);
+    }
+    for name in restrictions.texts("no_spill")? {
+        problem.unspilled.extend(values(&instance.program, name)?);
+    }
     for json in restrictions.list("banks")? {
         let fields = json.fields(&["block", "instruction", "operands"])?;
         let block = fields.required("block")?.integer(0, instance.program.blocks.len() as u64 - 1)?;
@@ -35,6 +49,35 @@ pub fn read(instance: &Instance, json: Json) -> Parsed<Problem> {
         }
     }
     Ok(problem)
+}
+
+pub fn pins(instance: &Instance, name: Text, text: Text) -> Parsed<Vec<Pin>> {
+    let place = instance.register_names.place(&instance.target.files, text)?;
+    let pin = |value| Pin { value, place: place.clone(), text: text.text.into() };
+    Ok(values(&instance.program, name)?.into_iter().map(pin).collect())
+}
+
+/// The value of this name or, for a name that is assigned more than once or by `copy`, all that it stands for.
+pub fn values(program: &Program, name: Text) -> Parsed<Vec<Value>> {
+    let own = || program.values.iter().map(|(value, data)| (data.name.as_str(), value));
+    let versions = own().filter_map(|(name, value)| Some((name.split_once('@')?.0, value)));
+    let stems = versions.chain(program.aliases.iter().map(|(name, value)| (name.as_str(), *value)));
+    let named = |&(other, _): &(&str, Value)| other == name.text;
+    match own().find(named).map_or_else(|| stems.filter(named).map(|found| found.1).collect(), |found| vec![found.1]) {
+        values if values.is_empty() => {
+            Err(name.complain(format!("unknown value `{name}`"), suggest(name.text, own().map(|(name, _)| name))))
+        }
+        values => Ok(values),
+    }
+}
+
+pub fn finite_file(instance: &Instance, name: Text) -> Parsed<FileId> {
+    match *instance.register_names.files.resolve(name)? {
+        file if instance.target.is_unlimited(file) => {
+            Err(name.complain(format!("`{name}` is unlimited"), "name a file with a number of registers"))
+        }
+        file => Ok(file),
+    }
 }
 
 pub fn instruction(program: &Program, block: Block, line: Json) -> Parsed<Inst> {

@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 
 use super::diagnostic::{Complaint, Diagnostic, Parsed, Source, suggest};
 use super::json::{Fields, Json};
-use super::limits;
 use super::names::{Names, check_name};
 use super::target::{INSTRUCTION_SYNTAX, NamedTarget};
 use super::text::Text;
+use super::{frozen, limits};
 use crate::cost::{Cost, Frequency};
 use crate::program::source::{Mention, SourceBlock, SourceEdge, SourceLine, SourceProgram, UNDEFINED};
 use crate::program::{Block, Program, SsaError, to_ssa};
@@ -54,17 +54,19 @@ pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a
         return Err(list.complain(TOO_LONG, format!("the limit is {}", limits::INSTRUCTIONS)));
     }
     for json in list.list()? {
-        let fields = json.fields(&["name", "freq", "params", "code", "next"])?;
+        let fields = json.fields(&["name", "freq", "params", "code", "next", "frozen"])?;
         let name = fields.optional("name", Json::text)?;
         if let Some(name) = name {
             names.define(name.text, name, source.next_key())?;
         }
+        let code = read_code(fields.texts("code")?, target)?;
         source.push(SourceBlock {
             label: name.map_or_else(|| source.len().to_string(), |name| name.text.into()),
             span: name.map_or(json.span(), Text::span),
             freq: fields.optional("freq", Json::frequency)?.unwrap_or(Frequency::ONCE),
             params: distinct(fields.texts("params")?.into_iter().map(mention).try_collect()?)?,
-            code: read_code(fields.texts("code")?, target)?,
+            frozen: frozen::gaps(&fields, &code, target)?,
+            code,
             next: Vec::new(),
         });
         descriptions.push(fields);
@@ -78,7 +80,7 @@ pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a
     }
     for (position, fields) in descriptions.iter().enumerate() {
         let block = Block::new(position);
-        source[block].next = read_edges(fields, source[block].freq, &names, &source)?;
+        source[block].next = read_edges(fields, source[block].freq, &names, &source, target)?;
     }
     Ok(source)
 }
@@ -114,10 +116,11 @@ fn read_edges<'a>(
     freq: Frequency,
     names: &Names<Block>,
     source: &SourceProgram,
+    target: &NamedTarget,
 ) -> Parsed<Vec<SourceEdge<'a>>> {
     let list = block.list("next")?;
     let edge = |&json: &Json<'a>| {
-        let fields = json.fields(&["to", "args", "freq", "moves", "split_cost"])?;
+        let fields = json.fields(&["to", "args", "freq", "moves", "split_cost", "frozen"])?;
         let name = fields.required("to")?.text()?;
         let to = *names.exactly(name)?;
         if to.index() == 0 {
@@ -134,7 +137,8 @@ fn read_edges<'a>(
         }
         let freq = fields.optional("freq", Json::frequency)?.unwrap_or(freq.shared_by(list.len()));
         let split_cost = fields.optional("split_cost", |json| json.integer(0, Cost::MAX.thousandths()))?.unwrap_or(0);
-        Ok(SourceEdge { to, args, freq, allows_moves: fields.flag("moves", true)?, split_cost })
+        let frozen = frozen::files(&fields, "frozen", target)?;
+        Ok(SourceEdge { to, args, freq, allows_moves: fields.flag("moves", true)?, split_cost, frozen })
     };
     list.iter().map(edge).collect()
 }

@@ -1,12 +1,18 @@
 //! Reads the relations of `require`.
 
+use itertools::Itertools;
+
 use super::diagnostic::{Parsed, suggest};
+use super::form::FormReader;
 use super::limits;
 use super::names::Names;
 use super::text::Text;
-use crate::target::{Comparison, Rule, Side};
+use crate::target::{Comparison, Quota, Rule, Side};
 
-pub fn read(text: Text, operands: &Names<usize>) -> Parsed<Rule> {
+pub fn read(reader: &FormReader, text: Text, operands: &Names<usize>) -> Parsed<Rule> {
+    if let Some((_, rest)) = text.split_once("(").filter(|(name, _)| name.text.eq_ignore_ascii_case("at_most")) {
+        return quota(reader, text, rest, operands).map(Rule::AtMost);
+    }
     if let Some(operator) = ["<=", ">=", ">", "==="].into_iter().find(|operator| text.text.contains(operator)) {
         let hint = "the comparisons are `==`, `!=` and `<`; `a <= b` is `a < b + 1`";
         return Err(text.complain(format!("`{operator}` is not a comparison"), hint));
@@ -30,7 +36,7 @@ pub fn read(text: Text, operands: &Names<usize>) -> Parsed<Rule> {
         "consecutive" => Rule::Consecutive,
         "disjoint" => Rule::Disjoint,
         _ => {
-            let hint = suggest(name.text, ["consecutive", "disjoint"]);
+            let hint = suggest(name.text, ["consecutive", "disjoint", "at_most"]);
             return Err(name.complain(format!("unknown relation `{name}`"), hint));
         }
     };
@@ -39,6 +45,24 @@ pub fn read(text: Text, operands: &Names<usize>) -> Parsed<Rule> {
         members if members.is_empty() => Err(text.complain("this relation names no operand", "list its operands")),
         members => Ok(rule(members)),
     }
+}
+
+/// `rest` is what follows `at_most(`.
+fn quota(reader: &FormReader, text: Text, rest: Text, names: &Names<usize>) -> Parsed<Quota> {
+    let malformed = || text.complain(format!("`{text}` is not a relation"), "write it like `at_most(1, a, b, c) in s`");
+    let (list, tail) = rest.split_once(")").ok_or_else(malformed)?;
+    let (_, place) = tail
+        .text
+        .split_once(char::is_whitespace)
+        .filter(|(word, _)| word.eq_ignore_ascii_case("in"))
+        .ok_or_else(malformed)?;
+    let (most, list) = list.split_once(",").ok_or_else(malformed)?;
+    let most = most.text.parse().map_err(|_| malformed())?;
+    let operands: Vec<usize> = list.split(',').into_iter().map(|name| names.exactly(name).copied()).try_collect()?;
+    if !operands.iter().all_unique() {
+        return Err(list.complain("an operand is listed twice", "list each once"));
+    }
+    Ok(Quota { most, operands, place: reader.place(tail.part(place).trim())? })
 }
 
 fn side(text: Text, operands: &Names<usize>) -> Parsed<Side> {

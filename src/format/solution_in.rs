@@ -13,10 +13,10 @@ use super::{check_version, problem, read_file, read_text};
 use crate::allocation::{Action, Allocation, Step};
 use crate::instance::Instance;
 use crate::program::{Block, Inst, Origin, Value};
-use crate::solution::{Kind, Solution, Status};
+use crate::solution::{Kind, RegisterCount, Solution, Status};
 use crate::target::{Location, MoveId};
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 15] = [
     "format",
     "instance",
     "problem",
@@ -24,6 +24,9 @@ const KEYS: [&str; 12] = [
     "cost",
     "lower_bound",
     "gap",
+    "registers",
+    "baseline",
+    "cost_change",
     "engine",
     "breakdown",
     "notes",
@@ -51,6 +54,15 @@ impl Solution {
 fn parse(instance: &Instance, source: Source) -> Result<Solution, Diagnostic> {
     let read = |root| Reader::new(instance)?.solution(Json(&root));
     json::parse(source.text).and_then(read).map_err(|complaint| source.error(complaint))
+}
+
+fn read_register_count(json: Json) -> Parsed<RegisterCount> {
+    let fields = json.fields(&["count", "lower_bound"])?;
+    let number = |key| {
+        let given = fields.get(key).filter(|json| !json.is_null());
+        given.map(|json| json.integer(0, u32::MAX.into()).map(|number| number as u32)).transpose()
+    };
+    Ok(RegisterCount { count: number("count")?, lower_bound: number("lower_bound")?.unwrap_or(0) })
 }
 
 struct Reader<'a> {
@@ -85,6 +97,8 @@ impl<'a> Reader<'a> {
             allocation: given("blocks").map(|json| self.allocation(json)).transpose()?.map(std::sync::Arc::new),
             engine: given("engine").map(Json::text).transpose()?.map(|name| name.text.into()),
             unsupported: given("unsupported").map(Json::text).transpose()?.map(|feature| feature.text.into()),
+            registers: given("registers").map(read_register_count).transpose()?,
+            baseline: None,
             notes: fields.texts("notes")?.iter().map(|note| note.text.into()).collect(),
         })
     }

@@ -7,16 +7,29 @@ use serde_json::{Map, Value as Tree, json};
 
 use super::FORMAT;
 use crate::allocation::{Action, Allocation, Step};
-use crate::cost::{Breakdown, Cost};
+use crate::cost::{Breakdown, Cost, CostChange};
 use crate::instance::Instance;
+use crate::problem::Problem;
 use crate::program::{Block, Inst, Value};
-use crate::solution::{Kind, Problem, Solution};
+use crate::solution::{Kind, Solution, Status};
 use crate::target::{Location, Target};
 
 /// As a JSON number with exactly its digits, which `f64` could not keep.
 impl Serialize for Cost {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         RawValue::from_string(self.to_string()).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl Serialize for CostChange {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        RawValue::from_string(self.to_string()).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }
 
@@ -53,6 +66,16 @@ impl Serialize for Document<'_> {
         map.serialize_entry("cost", &solution.cost)?;
         map.serialize_entry("lower_bound", &solution.lower_bound)?;
         map.serialize_entry("gap", &solution.gap())?;
+        if let Some(registers) = solution.registers {
+            map.serialize_entry(
+                "registers",
+                &json!({ "count": registers.count, "lower_bound": registers.lower_bound }),
+            )?;
+        }
+        if let Some(baseline) = solution.baseline {
+            map.serialize_entry("baseline", &baseline)?;
+            map.serialize_entry("cost_change", &solution.cost_change())?;
+        }
         map.serialize_entry("engine", &solution.engine)?;
         map.serialize_entry("breakdown", breakdown)?;
         map.serialize_entry("notes", &solution.notes)?;
@@ -75,7 +98,21 @@ fn problem_tree(Instance { target, program, .. }: &Instance, problem: &Problem) 
     if !problem.banks.is_empty() {
         restrictions.insert("banks".into(), fixed.collect());
     }
-    json!({ "kind": problem.kind.name(), "objective": "cost", "restrictions": restrictions })
+    if !problem.pins.is_empty() {
+        let pins = problem.pins.iter().map(|pin| json!({ "value": program.values[pin.value].name, "place": pin.text }));
+        restrictions.insert("pins".into(), pins.collect());
+    }
+    if !problem.unspilled.is_empty() {
+        restrictions.insert(
+            "no_spill".into(),
+            problem.unspilled.iter().map(|&value| json!(program.values[value].name)).collect(),
+        );
+    }
+    let mut tree = json!({ "kind": problem.kind.name(), "objective": "cost", "restrictions": restrictions });
+    if let Some(file) = problem.minimised {
+        (tree["objective"], tree["file"]) = (json!("registers"), json!(target.files[file].name));
+    }
+    tree
 }
 
 fn block_tree(instance: &Instance, kind: Kind, allocation: &Allocation, block: Block) -> Tree {

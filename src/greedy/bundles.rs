@@ -99,7 +99,7 @@ fn affinities(task: &Task, ranges: &Ranges) -> Vec<Affinity> {
         }));
     }
     for (edge, data) in &program.edges {
-        let freq = if data.allows_moves { data.freq } else { Frequency(u64::MAX) };
+        let freq = if data.allows_everything() { data.freq } else { Frequency(u64::MAX) };
         let live = program.bindings(edge).filter(|&(param, _)| ranges.liveness.is_ever_live(param));
         affinities.extend(live.map(|(param, arg)| Affinity { freq, values: [param, arg], offset: 0 }));
     }

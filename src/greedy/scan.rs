@@ -15,7 +15,7 @@ use crate::engine::placing::place;
 use crate::engine::shuffle::{Foresight, Goal, NoForesight, Shuffler};
 use crate::engine::zones::Zone;
 use crate::engine::{Held, State, Task};
-use crate::program::{Block, Edge, Inst, Origin, Value};
+use crate::program::{Block, Edge, Frozen, Inst, Origin, Value};
 use crate::target::{Location, RegisterSet};
 
 pub struct Scan<'a> {
@@ -28,6 +28,8 @@ pub struct Scan<'a> {
     entries: SecondaryMap<Block, Option<State>>,
     exits: SecondaryMap<Block, Option<State>>,
     allocation: Allocation,
+    /// In the gap that is being written.
+    frozen: &'a Frozen,
 }
 
 impl<'a> Scan<'a> {
@@ -40,7 +42,17 @@ impl<'a> Scan<'a> {
         let mut shuffler = Shuffler::new(task);
         homes.home.values().flatten().for_each(|&home| shuffler.note_written(home));
         let (entries, exits) = (SecondaryMap::new(), SecondaryMap::new());
-        Self { task, ranges, homes, early_spills, shuffler, entries, exits, allocation: Allocation::default() }
+        Self {
+            task,
+            ranges,
+            homes,
+            early_spills,
+            shuffler,
+            entries,
+            exits,
+            allocation: Allocation::default(),
+            frozen: Frozen::NOTHING,
+        }
     }
 
     pub fn run(mut self, budget: &Budget) -> Option<Allocation> {
@@ -70,6 +82,7 @@ impl<'a> Scan<'a> {
         let mut state = self.entries[block].clone()?;
         self.allocation.entries[block] = state.contents();
         let (start, end) = self.ranges.extent[block];
+        self.frozen = data.frozen_before(0);
         self.spill_early(&mut state, &data.params, self.outlook(block, start))?;
 
         let terminator = data.insts.last().copied().filter(|&inst| self.task.is_terminator(inst));
@@ -104,6 +117,8 @@ impl<'a> Scan<'a> {
         })?;
 
         self.shuffler.execute(state, &step);
+        let block = &self.task.program.blocks[data.block];
+        self.frozen = block.frozen_before(block.insts.partition_point(|&other| other <= inst));
         self.allocation.blocks[data.block].push(step);
         let next = self.outlook(data.block, outlook.position + 1);
         data.used_values().chain(data.defs.iter().copied()).filter(|&v| !next.is_kept(v)).for_each(|v| state.forget(v));
@@ -129,7 +144,12 @@ impl<'a> Scan<'a> {
             && doomed.runs().iter().flat_map(|&run| state.occupants(run)).all(|(_, value)| !outlook.is_kept(value));
         if !is_ready {
             let steps = &mut self.allocation.blocks[outlook.block];
-            return self.shuffler.shuffle(state, &Goal { wanted, doomed, freq: outlook.freq }, &outlook, steps);
+            return self.shuffler.shuffle(
+                state,
+                &Goal { wanted, doomed, freq: outlook.freq, frozen: self.frozen },
+                &outlook,
+                steps,
+            );
         }
         Some(())
     }
@@ -137,6 +157,7 @@ impl<'a> Scan<'a> {
     fn spill_early(&mut self, state: &mut State, values: &[Value], outlook: Outlook) -> Option<()> {
         for &value in values.iter().filter(|&&value| outlook.is_kept(value)) {
             if let Some(zone) = self.early_spills[value]
+                && self.frozen.is_empty()
                 && !state.copies(value).iter().any(|&copy| self.task.is_slot(copy))
             {
                 let slot = self.shuffler.slot_for(outlook.slot_representative(value), zone, |slot| state.is_free(slot));
@@ -162,7 +183,8 @@ impl<'a> Scan<'a> {
         let arrivals = arrival.into_iter().chain(known.sorted_by_key(|&(e, _)| Reverse(program.edges[e].freq)));
         let arrivals = arrivals.collect_vec();
 
-        let fixed_sources = incoming.filter(|&edge| !program.edges[edge].allows_moves).map(|e| program.edges[e].from);
+        let fixed_sources =
+            incoming.filter(|&edge| !program.edges[edge].allows_everything()).map(|e| program.edges[e].from);
         let last = fixed_sources.filter_map(|source| program.blocks[source].insts.last().copied());
         let forms = last.filter(|&inst| self.task.is_terminator(inst)).filter_map(|inst| self.task.forms(inst).next());
         let clobbered: RegisterSet = forms.flat_map(|(_, recipe)| recipe.clobbers.runs()).copied().collect();
@@ -180,7 +202,7 @@ impl<'a> Scan<'a> {
 
     fn fixed_edges(&self, block: Block) -> impl Iterator<Item = Edge> + use<'a> {
         let program = self.task.program;
-        program.blocks[block].outgoing.iter().copied().filter(|&edge| !program.edges[edge].allows_moves)
+        program.blocks[block].outgoing.iter().copied().filter(|&edge| !program.edges[edge].allows_everything())
     }
 
     /// What the edge must supply for its destination's entry state, if that is planned.
@@ -243,7 +265,7 @@ impl<'a> Scan<'a> {
         if wanted.iter().all(|&(location, value)| exit.holds(location, value)) {
             return Some(());
         }
-        let goal = Goal { wanted: &wanted, doomed: &RegisterSet::default(), freq: data.freq };
+        let goal = Goal { wanted: &wanted, doomed: &RegisterSet::default(), freq: data.freq, frozen: &data.frozen };
         let mut state = data.allows_moves.then(|| exit.clone())?;
         self.shuffler.shuffle(&mut state, &goal, &NoForesight, &mut self.allocation.edges[edge])
     }

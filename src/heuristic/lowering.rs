@@ -58,6 +58,9 @@ impl<'a> Lowered<'a> {
         if program.edges.values().any(|edge| !edge.allows_moves) {
             return Err(Unsupported("an edge that allows no moves"));
         }
+        if program.freezes_anything() {
+            return Err(Unsupported("frozen files"));
+        }
         let mut lowered = Self {
             task,
             liveness: Liveness::new(task, Demand::InPlace),

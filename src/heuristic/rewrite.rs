@@ -17,7 +17,7 @@ use crate::budget::Budget;
 use crate::cost::Frequency;
 use crate::engine::shuffle::{Goal, NoForesight, Shuffler};
 use crate::engine::{Held, State};
-use crate::program::{Block, Inst, Value};
+use crate::program::{Block, Frozen, Inst, Value};
 use crate::target::{Location, Move, RegisterSet};
 
 /// Stores each value where it leaves its register. If that is more often than it is defined, starts again and
@@ -158,7 +158,8 @@ impl Rewriter<'_> {
             return Ok(());
         }
         self.budget.spend(1)?;
-        let (first, goal) = (steps.len(), Goal { wanted, doomed: &RegisterSet::default(), freq });
+        let (first, goal) =
+            (steps.len(), Goal { wanted, doomed: &RegisterSet::default(), freq, frozen: Frozen::NOTHING });
         self.shuffler.shuffle(state, &goal, &NoForesight, steps).ok_or(NO_MOVE)?;
         for step in &steps[first..] {
             if let Action::Move { value: Some(value), .. } = step.action

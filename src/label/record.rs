@@ -11,7 +11,8 @@ use crate::check::check;
 use crate::cost::Cost;
 use crate::format::FORMAT;
 use crate::instance::Instance;
-use crate::solution::{Problem, Solution, Status};
+use crate::problem::Problem;
+use crate::solution::{Solution, Status};
 use crate::solver;
 
 /// Costs are floating point here, for tables. The solution has their exact digits.

@@ -197,7 +197,7 @@ impl Study<'_> {
     /// What a copy into memory costs at least. It is 0 if the values can get there in some other way too.
     fn spill_price(&self, web: &[Value]) -> Option<u64> {
         let Instance { target, program, .. } = self.instance;
-        let has_memory = |place: &Place| !variants::part(target, place, true).is_empty();
+        let has_memory = |place: &Place| !target.part(place, true).is_empty();
         let starts_there = |&value: &Value| match program.values[value].origin {
             Origin::Def(inst) => {
                 self.task.forms(inst).any(|(_, form)| has_memory(form.place(program.def_position(value))))
@@ -243,8 +243,7 @@ impl Study<'_> {
     /// Whether only plain moves put the value in memory, which is unlimited, and no step ties it to another there.
     fn has_private_slots(&self, value: Value) -> bool {
         let Instance { target, program, .. } = self.instance;
-        let has_memory =
-            |form: &Form| form.operands.iter().any(|own| !variants::part(target, &own.place, true).is_empty());
+        let has_memory = |form: &Form| form.operands.iter().any(|own| !target.part(&own.place, true).is_empty());
         matches!(program.values[value].origin, Origin::Def(_))
             && target.files.values().all(|file| !file.memory || file.count.is_none())
             && !self.task.used_forms().any(|form| has_memory(form))

@@ -6,9 +6,9 @@ use cranelift_entity::PrimaryMap;
 use itertools::Itertools;
 
 use crate::instance::Instance;
+use crate::problem::{Problem, retype};
 use crate::program::{Block, BlockData, Dominance, Edge, EdgeData, Inst, InstData, Program, Value};
-use crate::solution::Problem;
-use crate::target::{Form, Location, Move, Op, Operand, Place, RegisterSet, Target, Type, TypeId};
+use crate::target::{Form, Location, Move, Op, Operand, RegisterSet};
 
 /// Somewhere that code may be inserted.
 #[derive(Clone, Copy)]
@@ -23,23 +23,23 @@ pub fn defined_in(instance: &Instance, inst: Inst, def: usize, bank: Location) -
     let forms = &instance.target.ops[instance.program.insts[inst].op].forms;
     let any = |operand| forms.iter().flat_map(|form| form.place(operand).banks()).collect();
     let banks = (0..=def).map(|operand| if operand == def { vec![bank] } else { any(operand) }).collect();
-    let (target, program) = instance.under(&Problem { banks: BTreeMap::from([(inst, banks)]), ..Problem::default() });
-    Instance { target: target.into_owned(), program: program.into_owned(), ..instance.clone() }
+    restricted(instance, &Problem { banks: BTreeMap::from([(inst, banks)]), ..Problem::default() })
 }
 
 /// None of the values is ever in memory.
 pub fn in_registers(instance: &Instance, values: &[Value]) -> Instance {
-    retyped(instance, values, |place| part(&instance.target, place, false)).0
+    restricted(instance, &Problem { unspilled: values.iter().copied().collect(), ..Problem::default() })
 }
 
 /// Copies of the values into memory cost nothing.
 pub fn with_free_spills(instance: &Instance, values: &[Value]) -> Instance {
-    let (mut variant, types) = retyped(instance, values, Place::clone);
+    let mut variant = instance.clone();
+    let types = retype(&mut variant.target, &mut variant.program, values, |_, place| place.clone());
     for mv in variant.target.moves.clone().values().filter(|mv| !mv.is_swap) {
         let mut free =
             Move { types: Some(types.iter().copied().filter(|&ty| mv.carries(Some(ty))).collect()), ..mv.clone() };
         free.form.cost = 0;
-        free.form.operands[Move::DST].place = part(&instance.target, mv.form.place(Move::DST), true);
+        free.form.operands[Move::DST].place = instance.target.part(mv.form.place(Move::DST), true);
         if !free.form.place(Move::DST).is_empty() {
             variant.target.moves.push(free);
         }
@@ -51,7 +51,7 @@ pub fn with_free_spills(instance: &Instance, values: &[Value]) -> Instance {
 pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
     let mut variant = instance.clone();
     let operands =
-        vec![Operand { name: "value".into(), place: part(&instance.target, &everywhere(&instance.target), true) }];
+        vec![Operand { name: "value".into(), place: instance.target.part(&instance.target.everywhere(), true) }];
     // Without code on an edge, the value was in memory before it already.
     let cost = if let Site::Edge(edge) = site { instance.program.edges[edge].split_cost } else { 0 };
     let form = Form {
@@ -77,43 +77,27 @@ pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
     variant
 }
 
-/// The part of a place that is memory, or the part that is not.
-pub fn part(target: &Target, place: &Place, is_memory: bool) -> Place {
-    place.shapes().iter().filter(|shape| target.files[shape.file].memory == is_memory).cloned().collect()
-}
-
-/// Every location that anything can read or write.
-fn everywhere(target: &Target) -> Place {
-    let forms = target.ops.values().flat_map(|op| &op.forms).chain(target.moves.values().map(|mv| &mv.form));
-    forms.flat_map(|form| &form.operands).flat_map(|operand| operand.place.shapes()).cloned().collect()
-}
-
-/// Gives the values types of their own, which the same moves carry as the old ones.
-fn retyped(instance: &Instance, values: &[Value], change: impl Fn(&Place) -> Place) -> (Instance, Vec<TypeId>) {
-    let (mut variant, mut types) = (instance.clone(), BTreeMap::new());
-    let target = &mut variant.target;
-    for &value in values {
-        let old = instance.program.values[value].ty;
-        variant.program.values[value].ty = Some(*types.entry(old).or_insert_with(|| {
-            let place = change(&old.map_or_else(|| everywhere(target), |ty| target.types[ty].place.clone()));
-            let new = target.types.push(Type { name: String::new(), place });
-            for mv in target.moves.values_mut().filter(|mv| mv.carries(old)) {
-                mv.types.iter_mut().for_each(|carried| carried.push(new));
-            }
-            new
-        }));
-    }
-    (variant, types.into_values().collect())
+fn restricted(instance: &Instance, problem: &Problem) -> Instance {
+    let (target, program) = instance.under(problem);
+    Instance { target: target.into_owned(), program: program.into_owned(), ..instance.clone() }
 }
 
 /// Puts an empty block on the edge, whose halves then have no split cost.
 fn split(program: &mut Program, edge: Edge) -> Block {
     let (old, onward) = (EdgeData { split_cost: 0, ..program.edges[edge].clone() }, program.edges.next_key());
     let (params, insts, outgoing, incoming) = (Vec::new(), Vec::new(), vec![onward], vec![edge]);
-    let block =
-        program.blocks.push(BlockData { label: String::new(), freq: old.freq, params, insts, outgoing, incoming });
+    let frozen = Vec::from_iter((!old.frozen.is_empty()).then(|| old.frozen.clone()));
+    let block = program.blocks.push(BlockData {
+        label: String::new(),
+        freq: old.freq,
+        params,
+        insts,
+        outgoing,
+        incoming,
+        frozen,
+    });
     program.blocks[old.to].incoming.iter_mut().filter(|own| **own == edge).for_each(|own| *own = onward);
-    program.edges[edge] = EdgeData { to: block, args: Vec::new(), ..old };
+    program.edges[edge] = EdgeData { to: block, args: Vec::new(), ..old.clone() };
     program.edges.push(EdgeData { from: block, ..old });
     let exits = |data: &BlockData| {
         data.outgoing.iter().map(|&own| (program.edges[own].to, program.edges[own].freq)).collect_vec()

@@ -127,7 +127,7 @@ impl<'a> Lowering<'a, '_> {
     fn operation(&mut self, instructions: Vec<&'a Instruction>) -> Result<(), Obstacle> {
         let operands = || instructions.iter().flat_map(|own| own.operands.iter().map(|operand| (own.id, operand)));
         let reads =
-            operands().filter(|(_, operand)| !operand.is_def && !(operand.is_undef && operand.physical.is_some()));
+            operands().filter(|(_, operand)| !operand.is_def && (!operand.is_undef || operand.physical.is_none()));
         let reads: Vec<_> =
             reads.map(|(id, operand)| Ok::<_, Obstacle>((id, operand, self.use_of(operand)?))).try_collect()?;
         let defs = operands().filter(|(_, operand)| operand.is_def).collect_vec();

@@ -16,8 +16,9 @@ use super::translation::Translation;
 use crate::allocation::{Action, Allocation, Step};
 use crate::check::{replay, suits};
 use crate::instance::Instance;
+use crate::problem::Problem;
 use crate::program::{Block, Inst, Origin, Value};
-use crate::solution::{Kind, Problem, Solution, Status};
+use crate::solution::{Kind, Solution, Status};
 use crate::target::{Location, MoveId};
 
 type Demands = BTreeMap<Spot, Value>;
@@ -42,6 +43,8 @@ impl Translation<'_> {
             engine: Some(engine.into()),
             notes: Vec::new(),
             unsupported: None,
+            registers: None,
+            baseline: None,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! One function in SSA form.
 
 mod dominance;
+mod frozen;
 pub mod source;
 mod ssa;
 
@@ -11,6 +12,7 @@ use crate::cost::Frequency;
 use crate::target::{OpId, TypeId};
 
 pub use dominance::Dominance;
+pub use frozen::Frozen;
 pub use ssa::{SsaError, to_ssa};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +38,8 @@ pub struct Program {
     pub edges: PrimaryMap<Edge, EdgeData>,
     pub values: PrimaryMap<Value, ValueData>,
     pub dominance: Dominance,
+    /// The names that `copy` gives to values.
+    pub aliases: Vec<(String, Value)>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +51,15 @@ pub struct BlockData {
     pub insts: Vec<Inst>,
     pub outgoing: Vec<Edge>,
     pub incoming: Vec<Edge>,
+    /// For the gap before each instruction and the one after the last, or empty. It changes only at instructions that are not pure.
+    pub frozen: Vec<Frozen>,
+}
+
+impl BlockData {
+    /// In the gap after so many instructions.
+    pub fn frozen_before(&self, position: usize) -> &Frozen {
+        self.frozen.get(position).unwrap_or(Frozen::NOTHING)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +84,14 @@ pub struct EdgeData {
     pub allows_moves: bool,
     /// Paid each time that the edge is taken, if there is any code on it.
     pub split_cost: u64,
+    pub frozen: Frozen,
+}
+
+impl EdgeData {
+    /// Whether any code at all may be inserted, for any file.
+    pub fn allows_everything(&self) -> bool {
+        self.allows_moves && self.frozen.is_empty()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -104,10 +125,23 @@ impl Program {
                 shift(inst);
             }
         }
-        self.blocks[data.block].insts.insert(position, new);
+        let block = &mut self.blocks[data.block];
+        block.insts.insert(position, new);
+        block.frozen.get(position).cloned().into_iter().for_each(|frozen| block.frozen.insert(position, frozen));
         let mut insts: Vec<_> = self.insts.values().cloned().collect();
         insts.insert(new.as_u32() as usize, data);
         self.insts = insts.into_iter().collect();
+    }
+
+    /// In the gap before an instruction.
+    pub fn frozen_before(&self, inst: Inst) -> &Frozen {
+        let block = &self.blocks[self.insts[inst].block];
+        block.frozen_before(block.insts.partition_point(|&other| other < inst))
+    }
+
+    pub fn freezes_anything(&self) -> bool {
+        self.blocks.values().any(|block| !block.frozen.is_empty())
+            || self.edges.values().any(|edge| !edge.frozen.is_empty())
     }
 
     /// Joins the index of each parameter with its arguments'.

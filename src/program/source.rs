@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
 
-use super::Block;
+use super::{Block, Frozen};
 use crate::cost::Frequency;
 use crate::target::{OpId, TypeId};
 
@@ -28,6 +28,7 @@ pub struct SourceBlock<'a> {
     pub params: Vec<Mention<'a>>,
     pub code: Vec<SourceLine<'a>>,
     pub next: Vec<SourceEdge<'a>>,
+    pub frozen: Vec<Frozen>,
 }
 
 #[derive(Debug)]
@@ -46,4 +47,5 @@ pub struct SourceEdge<'a> {
     pub freq: Frequency,
     pub allows_moves: bool,
     pub split_cost: u64,
+    pub frozen: Frozen,
 }

@@ -35,6 +35,7 @@ pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {
         insts: Vec::new(),
         outgoing: Vec::new(),
         incoming: Vec::new(),
+        frozen: block.frozen.clone(),
     });
     let program = Program {
         blocks: blocks.collect(),
@@ -42,6 +43,7 @@ pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {
         edges: PrimaryMap::new(),
         values: PrimaryMap::new(),
         dominance: dominance.clone(),
+        aliases: Vec::new(),
     };
     let taken = occurrences.keys().map(|name| name.to_string()).collect();
     let mut renamer = Renamer { program, occurrences, implicit, taken, scopes: FxHashMap::default() };
@@ -163,6 +165,7 @@ impl<'a> Renamer<'a> {
             let uses = self.read_all(block, &code.uses)?;
             let Some(op) = code.op else {
                 self.scopes.entry(code.defs[0].0.name).or_default().push((block, uses[0]));
+                self.program.aliases.extend(uses[0].map(|value| (code.defs[0].0.name.into(), value)));
                 continue;
             };
             let origin = Origin::Def(self.program.insts.next_key());
@@ -179,7 +182,7 @@ impl<'a> Renamer<'a> {
             let args: Vec<_> = edge.args.iter().chain(&self.implicit[edge.to]).cloned().collect();
             let args = self.read_all(block, &args)?;
             let &SourceEdge { to, freq, allows_moves, split_cost, .. } = edge;
-            let data = EdgeData { from: block, to, args, freq, allows_moves, split_cost };
+            let data = EdgeData { from: block, to, args, freq, allows_moves, split_cost, frozen: edge.frozen.clone() };
             let id = self.program.edges.push(data);
             self.program.blocks[block].outgoing.push(id);
             self.program.blocks[edge.to].incoming.push(id);

@@ -53,6 +53,9 @@ struct Steering {
     reserve: Option<String>,
     gap: f64,
     start: Option<Input>,
+    pins: Vec<String>,
+    no_spill: Vec<String>,
+    minimise: Option<String>,
 }
 
 impl Input {
@@ -115,12 +118,21 @@ fn answer(py: Python, instance: &Input, limits: &Limits, search: impl Search) ->
 
 #[pyfunction]
 fn solve(py: Python, instance: Input, limits: Limits, steering: Steering) -> PyResult<String> {
-    let Steering { engine: name, seed, threads, reserve, gap, start } = steering;
+    let Steering { engine: name, seed, threads, reserve, gap, start, pins, no_spill, minimise } = steering;
     if !(0.0..=100.0).contains(&gap) {
         return Err(InputError::new_err("`gap` must be a percentage from 0 to 100"));
     }
-    let mut options =
-        Options { engine: engine(&name)?, seed, threads, reserve, gap: gap / 100.0, ..Options::default() };
+    let mut options = Options {
+        engine: engine(&name)?,
+        seed,
+        threads,
+        reserve,
+        gap: gap / 100.0,
+        pins,
+        no_spill,
+        minimise,
+        ..Options::default()
+    };
     answer(py, &instance, &limits, move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
         options.start = start.map(|start| start.solution(instance)).transpose()?;
         solve_observed(instance, &options, budget, observer)

@@ -6,7 +6,7 @@ use crate::allocation::{Action, Allocation, Step};
 use crate::cost::{Breakdown, Cost, Frequency, MoveKind};
 use crate::instance::Instance;
 use crate::program::{Block, Edge};
-use crate::solution::{Kind, Solution, Status};
+use crate::solution::{Kind, RegisterCount, Solution, Status};
 use crate::target::{Form, Location, Move};
 
 /// Where comments start, unless the code is longer.
@@ -19,6 +19,15 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
         let runs = solution.problem.reserved.runs().iter();
         listing.lines.push(format!("; reserved: {}", runs.map(|&run| instance.target.range_name(run)).join(", ")));
     }
+    let name = |value| &instance.program.values[value].name;
+    listing
+        .lines
+        .extend(solution.problem.pins.iter().map(|pin| format!("; pinned: {} in {}", name(pin.value), pin.text)));
+    if !solution.problem.unspilled.is_empty() {
+        listing
+            .lines
+            .push(format!("; never spilled: {}", solution.problem.unspilled.iter().copied().map(name).join(", ")));
+    }
     if solution.problem.kind == Kind::Banks {
         listing.lines.push("; bank selection: operands are banks, and nothing is destroyed".into());
     } else if !solution.problem.banks.is_empty() {
@@ -30,12 +39,14 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
     }
     listing.lines.push(verdict(solution));
     listing.lines.extend(breakdown.map(|breakdown| breakdown.to_string()));
+    listing.lines.extend(registers(instance, solution));
+    listing.lines.extend(what_if(solution));
     listing.lines.extend(solution.notes.iter().map(|note| format!("note: {note}")));
     // Names are the user's text, and must not steer a terminal.
     listing.lines.join("\n").replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
-fn verdict(solution: &Solution) -> String {
+pub fn verdict(solution: &Solution) -> String {
     let [cost, bound] = [solution.cost, solution.lower_bound].map(Option::unwrap_or_default);
     match solution.status {
         Status::Optimal => format!("optimal: cost {cost}"),
@@ -48,6 +59,25 @@ fn verdict(solution: &Solution) -> String {
         }
         Status::Unknown => format!("unknown: no allocation was found, and none was ruled out; lower bound {bound}"),
     }
+}
+
+fn registers(instance: &Instance, solution: &Solution) -> Option<String> {
+    let file = &instance.target.files[solution.problem.minimised?].name;
+    let RegisterCount { count, lower_bound } = solution.registers.unwrap_or_default();
+    Some(match count {
+        None => format!("registers: the values of {file} were not allowed to spill"),
+        Some(count) if count == lower_bound => format!("registers: {count} of {file}, the fewest without a spill"),
+        Some(count) => format!("registers: {count} of {file} without a spill; at least {lower_bound} are needed"),
+    })
+}
+
+fn what_if(solution: &Solution) -> Option<String> {
+    let baseline = solution.baseline?;
+    let cost = baseline.cost.map(|cost| format!(", cost {cost}")).unwrap_or_default();
+    let is_exact = [baseline.status, solution.status] == [Status::Optimal; 2];
+    let proof = if is_exact { "" } else { ", not proved" };
+    let change = solution.cost_change().map(|change| format!("; change in cost {change:+}{proof}"));
+    Some(format!("without these restrictions: {}{cost}{}", baseline.status, change.unwrap_or_default()))
 }
 
 struct Listing<'a> {

@@ -1,6 +1,7 @@
 //! Shows a solution. Both ways run the checker first.
 
 mod chart;
+pub mod curve;
 mod listing;
 mod verdict;
 
@@ -9,6 +10,7 @@ use crate::cost::Breakdown;
 use crate::format::Document;
 use crate::instance::Instance;
 use crate::solution::{Solution, Status};
+pub use listing::verdict as headline;
 pub use verdict::Verdict;
 
 impl Solution {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::{Place, RegisterSet};
 
 #[derive(Clone, Debug)]
@@ -40,6 +42,22 @@ impl Form {
     pub fn place(&self, operand: usize) -> &Place {
         &self.operands[operand].place
     }
+
+    pub fn quotas(&self) -> impl Iterator<Item = &Quota> {
+        self.relations.iter().filter_map(|relation| match &relation.rule {
+            Rule::AtMost(quota) => Some(quota),
+            _ => None,
+        })
+    }
+
+    /// Each way to keep the quotas, as the operands that stay out of their places. Without quotas there is one, and it is empty.
+    pub fn cases(&self) -> impl Iterator<Item = Vec<(usize, &Place)>> {
+        let ways = self.quotas().map(|quota| {
+            let outsiders = quota.operands.iter().map(|&operand| (operand, &quota.place));
+            outsiders.combinations(quota.operands.len().saturating_sub(quota.most)).collect_vec()
+        });
+        ways.multi_cartesian_product().map(|ways| ways.concat())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +71,15 @@ pub enum Rule {
     Compare(Side, Comparison, Side),
     Consecutive(Vec<usize>),
     Disjoint(Vec<usize>),
+    AtMost(Quota),
+}
+
+/// At most so many of the operands are in the place.
+#[derive(Clone, Debug)]
+pub struct Quota {
+    pub most: usize,
+    pub operands: Vec<usize>,
+    pub place: Place,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +108,7 @@ impl Rule {
         match self {
             Self::Compare(left, _, right) => left.operand.into_iter().chain(right.operand).collect(),
             Self::Consecutive(operands) | Self::Disjoint(operands) => operands.clone(),
+            Self::AtMost(quota) => quota.operands.clone(),
         }
     }
 }

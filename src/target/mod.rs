@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use itertools::Itertools;
 
 use crate::cost::MoveKind;
-pub use form::{Comparison, Form, Operand, Relation, Rule, Side};
+pub use form::{Comparison, Form, Operand, Quota, Relation, Rule, Side};
 pub use place::{Location, Place, RegisterSet, Shape};
 
 /// Register numbers in an unlimited file stay below this, so that sums of them fit in `u32`.
@@ -48,6 +48,8 @@ pub struct File {
     pub register_names: Vec<String>,
     /// One per register, or empty when none has a save cost.
     pub save_costs: Vec<u64>,
+    /// Rising registers, each with what it costs that the highest one used is this or a later one.
+    pub occupancy_costs: Vec<(u32, u64)>,
     /// In an unlimited file, the least common multiple of its classes' alignments.
     pub slot_align: u32,
     /// In an unlimited file, the width of its widest class.
@@ -55,6 +57,11 @@ pub struct File {
 }
 
 impl File {
+    /// What it costs to use the first `registers`.
+    pub fn occupancy_cost(&self, registers: u32) -> u64 {
+        self.occupancy_costs.iter().rfind(|step| step.0 < registers).map_or(0, |step| step.1)
+    }
+
     /// The distance between slots of an unlimited file at which each suits every class and overlaps no other.
     pub fn stride(&self) -> u32 {
         self.slot_width.next_multiple_of(self.slot_align)
@@ -112,6 +119,32 @@ impl Target {
     /// The part of `place` in which a value of this type may stay.
     pub fn narrow(&self, place: &Place, ty: Option<TypeId>) -> Place {
         ty.map_or_else(|| place.clone(), |ty| place.intersection(&self.types[ty].place))
+    }
+
+    /// Whether a location counts against a quota. Slots have no fixed numbers, so only their width tells.
+    pub fn counts(&self, quota: &Place, location: Location) -> bool {
+        quota.contains(if self.is_unlimited(location.file) { Location { start: 0, ..location } } else { location })
+    }
+
+    /// The part of `place` that does not count against a quota.
+    pub fn outside(&self, place: &Place, quota: &Place) -> Place {
+        place.filter(|file| self.is_unlimited(file), |location| !self.counts(quota, location))
+    }
+
+    /// The part of a place that is memory, or the part that is not.
+    pub fn part(&self, place: &Place, is_memory: bool) -> Place {
+        place.shapes().iter().filter(|shape| self.files[shape.file].memory == is_memory).cloned().collect()
+    }
+
+    /// Every location that anything can read or write.
+    pub fn everywhere(&self) -> Place {
+        let forms = self.ops.values().flat_map(|op| &op.forms).chain(self.moves.values().map(|mv| &mv.form));
+        forms.flat_map(|form| &form.operands).flat_map(|operand| operand.place.shapes()).cloned().collect()
+    }
+
+    /// The registers of a finite file that come after its first `kept`.
+    pub fn registers_after(&self, file: FileId, kept: u32) -> Location {
+        Location { file, start: kept, width: self.files[file].count.unwrap_or(0).saturating_sub(kept) }
     }
 
     pub fn move_kind(&self, from: Location, to: Location) -> MoveKind {

@@ -181,7 +181,7 @@ impl Place {
     }
 
     /// Each file and width, as its location at 0, in the order of the alternatives.
-    pub fn banks(&self) -> impl Iterator<Item = Location> {
+    pub fn banks(&self) -> impl Iterator<Item = Location> + Clone {
         self.shapes.iter().map(|shape| shape.at(0)).unique()
     }
 

@@ -162,3 +162,19 @@ fn banks_that_are_fixed_first_are_recorded_enforced_and_can_cost_more() {
     let free = with(&tree_of(&instance, &together), "/problem", restricted["problem"].clone());
     assert_eq!(fault(&instance, &free).kind(), FaultKind::Place);
 }
+
+#[test]
+fn quotas_bind_banks_as_exhaustive_search_says() {
+    let mut changes = 0;
+    for seed in 0..200 {
+        let plain = oracle::random_bank_instance(seed);
+        let json = oracle::with_quotas(plain.clone(), seed);
+        let (instance, optimum) = (read(&json), oracle::bank_optimum(&json).map(Cost::from_thousandths));
+        changes += usize::from(optimum != oracle::bank_optimum(&plain).map(Cost::from_thousandths));
+        let best = select(&instance, BankEngine::Optimal, 1);
+        let status = if optimum.is_some() { Status::Optimal } else { Status::Infeasible };
+        assert_eq!((best.status(), best.cost()), (status, optimum), "seed {seed}: {json}");
+        assert!(select(&instance, BankEngine::Greedy, 1).cost().is_none_or(|cost| Some(cost) >= optimum));
+    }
+    assert!(changes >= 20, "{changes}");
+}

@@ -35,7 +35,7 @@ fn cost_is_split_by_kind_and_weighed_by_frequency() {
     // r1 is written three times and r2 clobbered, and each is saved once at the entry's frequency.
     let expected = json!({
         "forms": 14, "copies": 1.5, "cross_bank_moves": 20, "spills": 6, "reloads": 40,
-        "rematerialisations": 70, "saves": 400, "edge_splits": 3
+        "rematerialisations": 70, "saves": 400, "edge_splits": 3, "occupancy": 0
     });
     let breakdown = verdict(&function(target, blocks), &valid).unwrap();
     assert_eq!(serde_json::to_value(breakdown).unwrap(), expected);

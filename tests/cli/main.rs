@@ -5,9 +5,12 @@ mod common;
 #[path = "../oracle/mod.rs"]
 mod oracle;
 
+mod explaining;
+mod fewer;
 mod labelling;
 mod listing;
 mod output;
+mod reducing;
 mod regret;
 mod resuming;
 mod statuses;
@@ -35,6 +38,16 @@ struct Outcome {
 /// An instance whose optimum is one copy.
 fn one_copy() -> Value {
     straight(json!({}), &["x = def_r0", "use_r1 x"])
+}
+
+fn case(name: &str) -> Value {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("instances/cases").join(name);
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// A cost in thousandths.
+fn thousandths(cost: &Value) -> Option<u64> {
+    cost.as_f64().map(|cost| (1000.0 * cost).round() as u64)
 }
 
 impl Folder {

@@ -6,6 +6,7 @@ mod common;
 #[path = "../oracle/mod.rs"]
 mod oracle;
 
+mod gpu;
 mod moves;
 mod ops;
 mod program;

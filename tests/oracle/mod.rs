@@ -9,14 +9,16 @@
 #![allow(dead_code, unused_imports)]
 
 mod banks;
+mod confining;
 mod features;
 mod generate;
 mod json;
 mod model;
 mod search;
 
+pub use confining::{Confinement, optimum_confined, optimum_unspilled};
 pub use features::{FEATURES, features};
-pub use generate::{Scale, classical_instance, random_bank_instance, random_instance};
+pub use generate::{Scale, classical_instance, random_bank_instance, random_instance, with_extensions, with_quotas};
 
 use model::Instance;
 use search::Insertions;
@@ -42,4 +44,15 @@ pub fn needs_inserted_code(instance: &serde_json::Value) -> bool {
     let instance = Instance::read(instance);
     search::optimum(&instance, Insertions::Allowed)
         .is_some_and(|best| search::optimum(&instance, Insertions::Forbidden) != Some(best))
+}
+
+/// The optimal cost with no move, swap or rematerialisation.
+pub fn optimum_without_insertions(instance: &serde_json::Value) -> Option<u64> {
+    search::optimum(&Instance::read(instance), Insertions::Forbidden)
+}
+
+/// Whether no parameter that only `_` reaches could need a type.
+pub fn has_clear_types(instance: &serde_json::Value) -> bool {
+    let instance = Instance::read(instance);
+    !instance.program.has_undefined_param || instance.target.types.is_empty()
 }

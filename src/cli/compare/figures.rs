@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::contender::Contender;
 use super::plain;
-use super::verdict::{Outcome, Row};
 use crate::Cost;
+use crate::cli::contest::contender::Contender;
+use crate::cli::contest::verdict::{Outcome, Row};
 
 /// The position of the reference among the engines.
 pub const REFERENCE: usize = 0;

@@ -3,10 +3,10 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use super::child::Transcript;
-use super::contender::Contender;
-use super::subject::Subject;
 use super::{Arguments, Refusal, store};
+use crate::cli::contest::child::Transcript;
+use crate::cli::contest::contender::Contender;
+use crate::cli::contest::subject::Subject;
 
 pub const FOLDER: &str = "runs";
 
@@ -22,7 +22,7 @@ impl Journal {
     pub fn open(arguments: &Arguments, contenders: &[Contender], executable: &Path) -> Result<Self, Refusal> {
         let build = executable.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
         let journal =
-            Self { folder: arguments.out.join(FOLDER), limit: hash(arguments.time_limit), build: hash(build) };
+            Self { folder: arguments.out.join(FOLDER), limit: hash(arguments.rules.time_limit), build: hash(build) };
         for contender in contenders {
             std::fs::create_dir_all(journal.folder_of(contender)).map_err(|error| {
                 let message = format!("cannot create `{}`: {error}", journal.folder.display());

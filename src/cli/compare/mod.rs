@@ -1,22 +1,18 @@
 //! `optimal-alloc compare`
 
-mod child;
-mod contender;
 mod figures;
 mod journal;
 mod page;
 mod plots;
-mod subject;
 mod tables;
 mod trials;
-mod verdict;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Duration;
 
+use super::contest::{Rules, contender};
 use super::output::{check_writable, store};
-use super::{Exit, Host, Refusal, complain, inputs, plain, print, seconds};
+use super::{Exit, Host, Refusal, complain, inputs, plain, print};
 use figures::Comparison;
 use trials::Trials;
 
@@ -28,30 +24,23 @@ pub struct Arguments {
     /// Write the results to this folder, and resume from what it holds
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Compare bank selection, not register allocation
-    #[arg(long)]
-    banks: bool,
     /// The engines to measure against the optimum, separated by commas [default: every heuristic]
     #[arg(long, value_name = "ENGINES", value_delimiter = ',')]
     engines: Option<Vec<String>>,
     /// Also run this shell command: the instance is its input, or the file `{}`, and a solution its output
     #[arg(long, value_name = "NAME=COMMAND")]
     external: Vec<String>,
-    /// The limit for each engine on each instance
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, allow_negative_numbers = true)]
-    time_limit: Duration,
     /// How many engines run at once
     #[arg(long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
-    /// Take registers away, such as `x9..x17,x24`
-    #[arg(long, value_name = "REGISTERS", conflicts_with = "banks")]
-    reserve: Option<String>,
+    #[command(flatten)]
+    rules: Rules,
 }
 
 pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
-    let mut contenders = contender::list(arguments)?;
+    let mut contenders = contender::list(&arguments.rules, arguments.engines.as_deref(), &arguments.external)?;
     let paths = inputs::find(&arguments.paths, &arguments.out.join(journal::FOLDER))?;
-    contender::add_stored(&mut contenders, arguments, &paths);
+    contender::add_stored(&mut contenders, &arguments.rules, &paths);
     let trials = Trials::new(arguments, &contenders, host)?;
     let file = |name: &str| arguments.out.join(name);
     ["results.csv", "report.html"].into_iter().try_for_each(|name| check_writable(&file(name), &paths[0]))?;

@@ -5,10 +5,10 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 use super::figures::{Case, Comparison, Excess, REFERENCE, percent};
 use super::plots::Plot;
-use super::subject::Subject;
 use super::tables::{self, Table};
 use super::trials::Trials;
-use super::verdict::Outcome;
+use crate::cli::contest::subject::Subject;
+use crate::cli::contest::verdict::Outcome;
 
 /// How many of each engine's losses are shown in full.
 const WORST_CASES: usize = 3;
@@ -19,11 +19,11 @@ pub fn write(comparison: &Comparison, plots: &[Plot], trials: &Trials) -> String
     let engines = 0..comparison.contenders.len();
     let losers = engines.filter(|&engine| engine != REFERENCE).map(|engine| worst_cases(comparison, engine, trials));
     let values = context! {
-        banks => arguments.banks,
+        banks => arguments.rules.banks,
         version => env!("CARGO_PKG_VERSION"),
         reference => comparison.contenders[REFERENCE].name.as_str(),
-        limit => arguments.time_limit.as_secs_f64().to_string(),
-        reserve => arguments.reserve.clone().unwrap_or_default(),
+        limit => arguments.rules.time_limit.as_secs_f64().to_string(),
+        reserve => arguments.rules.reserve.clone().unwrap_or_default(),
         coverage => comparison.coverage(),
         contradictions => comparison.contradictions(),
         headline => tables::headline(comparison),
@@ -59,11 +59,12 @@ fn worst_cases(comparison: &Comparison, engine: usize, trials: &Trials) -> Value
 }
 
 fn loss(comparison: &Comparison, case: &Case, engine: usize, excess: Excess, trials: &Trials) -> Value {
-    let subject = Subject::read(&case.path, trials.arguments).ok();
+    let subject = Subject::read(&case.path, &trials.arguments.rules).ok();
     let side = |(engine, role): (usize, &str)| {
         let (subject, contender) = (subject.as_ref()?, &comparison.contenders[engine]);
         let solution = trials.solution(subject, contender)?;
-        let chart = if trials.arguments.banks { String::new() } else { solution.chart(&subject.instance).ok()? };
+        let chart =
+            if trials.arguments.rules.banks { String::new() } else { solution.chart(&subject.instance).ok()? };
         Some(context! {
             name => contender.name.as_str(),
             role => role,

@@ -3,13 +3,13 @@
 use itertools::Itertools;
 
 use super::figures::{Case, Comparison, Excess, median, percent};
-use super::verdict::{Outcome, Row};
+use crate::cli::contest::verdict::{Outcome, Row};
 use crate::{Breakdown, Cost};
 
 /// The first row holds the headings.
 pub type Table = Vec<Vec<String>>;
 
-fn kinds() -> [&'static str; 8] {
+fn kinds() -> [&'static str; 9] {
     Breakdown::default().parts().map(|(key, _)| key)
 }
 

@@ -5,12 +5,13 @@ use std::sync::Mutex;
 
 use itertools::Itertools;
 
-use super::contender::Contender;
 use super::figures::Case;
 use super::journal::Journal;
-use super::subject::Subject;
-use super::verdict::{self, Row};
-use super::{Arguments, Refusal, child, plain};
+use super::{Arguments, Refusal, plain};
+use crate::cli::contest::child;
+use crate::cli::contest::contender::Contender;
+use crate::cli::contest::subject::Subject;
+use crate::cli::contest::verdict::{self, Row};
 use crate::cli::{Host, progress};
 use crate::{Budget, Solution};
 
@@ -63,18 +64,22 @@ impl<'a> Trials<'a> {
 
     fn attempt(&self, path: &Path, contender: &Contender) -> Result<Trial, Refusal> {
         // Reading it again for each engine keeps only the running instances in memory.
-        let subject = match Subject::read(path, self.arguments) {
+        let subject = match Subject::read(path, &self.arguments.rules) {
             Ok(subject) => subject,
             Err(message) => return Ok(Trial::Unreadable(message)),
         };
         let transcript = match self.journal.recall(&subject, contender) {
             Some(transcript) => transcript,
             None => {
-                let command = contender.command(self.host, &subject, self.arguments);
-                let run = child::run(command, &subject.text, self.arguments.time_limit, &self.stop).map_err(|error| {
-                    let message = format!("cannot run `{}`: {error}", contender.name);
-                    Refusal::new(message, "check the temporary folder and the free memory; the same command resumes")
-                });
+                let command = contender.command(self.host, &subject, &self.arguments.rules);
+                let run =
+                    child::run(command, &subject.text, self.arguments.rules.time_limit, &self.stop).map_err(|error| {
+                        let message = format!("cannot run `{}`: {error}", contender.name);
+                        Refusal::new(
+                            message,
+                            "check the temporary folder and the free memory; the same command resumes",
+                        )
+                    });
                 let Some(transcript) = run? else { return Ok(Trial::Stopped) };
                 self.journal.keep(&subject, contender, &transcript)?;
                 transcript

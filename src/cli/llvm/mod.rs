@@ -105,7 +105,7 @@ fn plan(toolchain: &Toolchain, words: &[OsString]) -> Result<Plan, Refusal> {
     let output = Command::new(&toolchain.clang).arg("-###").args(words).output();
     let text = output.map_err(|error| unrunnable(toolchain, &error))?.stderr;
     let text = String::from_utf8_lossy(&text);
-    let plans = text.lines().filter(|line| line.contains(r#" "-cc1" "#)).map(|line| {
+    let mut plans = text.lines().filter(|line| line.contains(r#" "-cc1" "#)).map(|line| {
         let has = |word: &str| line.contains(&format!(r#" "{word}" "#));
         let is_optimised = ["1", "2", "3", "s", "z", "g", "fast", ""].iter().any(|level| has(&format!("-O{level}")));
         match has("-emit-obj") || has("-S") {
@@ -115,7 +115,7 @@ fn plan(toolchain: &Toolchain, words: &[OsString]) -> Result<Plan, Refusal> {
             false => Plan::NoCode,
         }
     });
-    Ok(plans.filter(|plan| *plan != Plan::NoCode).last().unwrap_or(Plan::NoCode))
+    Ok(plans.rfind(|plan| *plan != Plan::NoCode).unwrap_or(Plan::NoCode))
 }
 
 fn unrunnable(toolchain: &Toolchain, error: &std::io::Error) -> Refusal {

@@ -14,7 +14,7 @@ use super::zones::Zone;
 use super::{Held, State, Task};
 use crate::allocation::Step;
 use crate::cost::Frequency;
-use crate::program::Value;
+use crate::program::{Frozen, Value};
 use crate::target::{FileId, Location, RegisterSet};
 
 /// What the caller knows about the code to come. Prices are in units of cost at the gap's frequency.
@@ -51,6 +51,7 @@ pub struct Goal<'a> {
     /// Registers that the next instruction destroys: each kept value needs a copy outside them.
     pub doomed: &'a RegisterSet,
     pub freq: Frequency,
+    pub frozen: &'a Frozen,
 }
 
 /// What the gaps of one allocation share: routes, slots, and save costs that are already paid.
@@ -83,6 +84,7 @@ impl<'a> Shuffler<'a> {
         foresight: &dyn Foresight,
         steps: &mut Vec<Step>,
     ) -> Option<()> {
+        let start = (!goal.frozen.is_empty()).then(|| (state.clone(), steps.len()));
         let mut gap = Gap {
             task: self.task,
             shuffler: self,
@@ -95,7 +97,15 @@ impl<'a> Shuffler<'a> {
             fuel: 0,
             steps,
         };
-        (gap.reach(Preference::Cheapest) || gap.reach(Preference::Simplest)).then_some(())
+        let is_reached = gap.reach(Preference::Cheapest) || gap.reach(Preference::Simplest);
+        if let Some((earlier, first)) = start
+            && !steps[first..].iter().all(|step| goal.frozen.allows(&step.operands))
+        {
+            *state = earlier;
+            steps.truncate(first);
+            return None;
+        }
+        is_reached.then_some(())
     }
 
     /// Records that the allocation writes a location: its save cost is paid, and its slot is not fresh.

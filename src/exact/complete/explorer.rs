@@ -20,7 +20,7 @@ use crate::engine::{Held, Task};
 use crate::exact::cells::is_unnamed;
 use crate::exact::layout::Gap;
 use crate::exact::model::Model;
-use crate::program::Value;
+use crate::program::{Frozen, Value};
 use crate::solver::Assignment;
 use crate::target::Location;
 
@@ -52,6 +52,7 @@ pub struct Explorer<'a> {
     question: Question,
     /// The first register of each.
     named_slots: Vec<Location>,
+    frozen: Frozen,
     effort: usize,
 }
 
@@ -79,10 +80,11 @@ impl<'a> Explorer<'a> {
                 || is_unnamed(task, at)
                 || question.start.iter().chain(&question.goal).any(|held| held.0.overlaps(at))
         };
-        let transitions = Transitions::new(task, cells, &closure(task, &question.goal), is_relevant, effort / 8)?;
+        let transitions =
+            Transitions::new(task, cells, &closure(task, &question.goal), is_relevant, &data.frozen, effort / 8)?;
         let registers = cells.pools.values().map(|pool| pool.registers.runs()[0]);
         let named_slots = registers.filter(|&register| task.is_slot(register)).collect();
-        Some(Self { task, transitions, question, named_slots, effort })
+        Some(Self { task, transitions, question, named_slots, frozen: data.frozen.clone(), effort })
     }
 
     pub fn cheapest(&self, budget: &Budget) -> Result<Outcome, Stopped> {
@@ -120,7 +122,7 @@ impl<'a> Explorer<'a> {
             self.task,
             &self.transitions,
             &self.named_slots,
-            Lesson { values, start, goal, unsaved, price },
+            Lesson { values, start, goal, unsaved, frozen: self.frozen.clone(), price },
             MOST_IMAGES,
         ))
     }

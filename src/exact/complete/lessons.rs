@@ -11,7 +11,7 @@ use crate::engine::{Held, Task};
 use crate::exact::cells::Pool;
 use crate::exact::layout::{Gap, Point, Spot};
 use crate::exact::model::Model;
-use crate::program::Value;
+use crate::program::{Frozen, Value};
 use crate::solver::Sum;
 use crate::target::Location;
 
@@ -21,7 +21,7 @@ const LARGEST_PRICE: u64 = 1 << 10;
 /// The most units that a gap's cost is counted up to in one variable.
 const LARGEST_TOTAL: u128 = 48;
 
-/// In any gap, it costs at least `price` to reach `goal` while `values` start nowhere but in `start`, and no
+/// In any gap with these files frozen, it costs at least `price` to reach `goal` while `values` start nowhere but in `start`, and no
 /// register of `unsaved` is written.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lesson {
@@ -30,6 +30,7 @@ pub struct Lesson {
     pub start: Vec<Held>,
     pub goal: Vec<Held>,
     pub unsaved: Vec<Location>,
+    pub frozen: Frozen,
     /// In halves of a unit. The largest number says that it cannot be done.
     pub price: u64,
 }
@@ -43,6 +44,7 @@ impl Lesson {
     fn trigger(&self, model: &mut Model, gap: Gap, literals: &mut Literals) -> Option<Sum> {
         let (layout, cells) = (model.frame.layout, model.frame.cells);
         let data = &layout.gaps[gap];
+        self.frozen.is_within(&data.frozen).then_some(())?;
         self.values.iter().all(|&value| layout.spot(data.to, value).is_some()).then_some(())?;
         let mut held = |point: Point, is_counted: &dyn Fn(&Held) -> bool| {
             let mut sum = Sum::default();

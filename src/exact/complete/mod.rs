@@ -98,7 +98,8 @@ pub fn run(search: &mut Search, layout: &Layout, optimiser: Optimiser) -> Result
 /// Returns the realisation's prices, and whether the checker accepted it. It refuses values that share a slot.
 fn offer(search: &mut Search, model: &Model, draft: &Draft) -> (SecondaryMap<Gap, u64>, bool) {
     let (task, layout) = (search.task, model.frame.layout);
-    let Realisation { allocation, prices } = realise(task, layout, &number_slots(task, layout, draft));
+    let Realisation { mut allocation, prices } = realise(task, layout, &number_slots(task, layout, draft));
+    allocation.iter_mut().for_each(|allocation| task.restore_forms(allocation));
     let valid = allocation.filter(|allocation| replay(Kind::Allocation, task.target, task.program, allocation).is_ok());
     (prices, valid.and_then(|allocation| search.standing.offer(allocation)).is_some())
 }

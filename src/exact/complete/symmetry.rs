@@ -49,6 +49,7 @@ impl Exchange {
             start: copies(&lesson.start),
             goal: copies(&lesson.goal),
             unsaved: lesson.unsaved.iter().map(|&register| self.location(register)).sorted().collect(),
+            frozen: lesson.frozen.clone(),
             price: lesson.price,
         }
     }

@@ -13,7 +13,7 @@ use crate::cost::Cost;
 use crate::engine::{Held, Task};
 use crate::exact::cells::{Cells, is_unnamed};
 use crate::exact::model::destroyed_uses;
-use crate::program::Value;
+use crate::program::{Frozen, Value};
 use crate::target::Location;
 
 /// A set of copies, by their positions in [`Transitions::copies`].
@@ -78,6 +78,7 @@ impl Transitions {
         cells: &Cells,
         values: &[Value],
         is_relevant: impl Fn(Location) -> bool,
+        frozen: &Frozen,
         limit: usize,
     ) -> Option<Self> {
         let locations = |value: Option<Value>| {
@@ -97,7 +98,7 @@ impl Transitions {
             let mut placements: Vec<SmallVec<[Location; 4]>> = vec![SmallVec::new()];
             for operand in 0..recipe.operands.len() {
                 let own = locations(task.operand_value(action, operand))
-                    .filter(|&at| recipe.place(operand).contains(at))
+                    .filter(|&at| recipe.place(operand).contains(at) && !frozen.contains(at.file))
                     .collect_vec();
                 fuel = fuel.checked_sub(placements.len() * own.len())?;
                 let extended = placements

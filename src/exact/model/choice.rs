@@ -12,7 +12,7 @@ use crate::engine::Recipe;
 use crate::engine::recipe::{Pair, Test};
 use crate::exact::cells::Region;
 use crate::exact::layout::Stop;
-use crate::program::Value;
+use crate::program::{Frozen, Value};
 use crate::solver::{Assignment, Sum};
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Model<'_> {
     pub(super) fn add_forms(&mut self, stop: Stop) {
         let (task, data) = (self.frame.task, &self.frame.layout.stops[stop]);
         let actions = task.forms(data.inst).map(|(form, _)| Action::Run { inst: data.inst, form });
-        let options = actions.filter_map(|action| Some((action, self.options(action)?))).collect_vec();
+        let options = actions.filter_map(|action| Some((action, self.options(action, Frozen::NOTHING)?))).collect_vec();
         self.formula.topic(("forms", stop));
         let is_optional = task.is_pure(data.inst);
         let is_forced = options.len() == 1 && !is_optional;
@@ -76,7 +76,7 @@ impl Model<'_> {
     }
 
     /// The regions that each operand can pick, unless one has none.
-    pub(super) fn options(&self, action: Action) -> Option<Vec<Vec<Region>>> {
+    pub(super) fn options(&self, action: Action, frozen: &Frozen) -> Option<Vec<Vec<Region>>> {
         let (task, cells) = (self.frame.task, self.frame.cells);
         let recipe = task.recipe(action);
         let of_operand = |operand: usize| {
@@ -87,6 +87,7 @@ impl Model<'_> {
             let accepts = |&bin: &usize| {
                 let cell = cells.bin(value, bin);
                 recipe.place(operand).contains(cell.locations[0])
+                    && !frozen.contains(cell.locations[0].file)
                     && !(cell.is_boundless && is_entangling && self.names_slots)
             };
             let mut regions = Vec::new();

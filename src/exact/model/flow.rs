@@ -94,7 +94,7 @@ impl Model<'_> {
         let data = &self.frame.layout.gaps[gap];
         self.formula.topic(("toll", gap));
         let is_paid = self.formula.flag();
-        self.formula.charge(&is_paid.into(), weight(data.freq, 2 * data.toll));
+        self.formula.charge(is_paid, weight(data.freq, 2 * data.toll));
         signs_of_code.into_iter().for_each(|sign| self.formula.at_most(sign, is_paid));
     }
 

@@ -35,7 +35,7 @@ impl Model<'_> {
         let mut arrivals = BTreeMap::<Value, Vec<Pick>>::new();
         let mut departures = Consumption::new();
         for action in task.insertions(&stocks.iter().map(|&(value, _)| value).collect_vec()) {
-            let Some(options) = self.options(action) else { continue };
+            let Some(options) = self.options(action, &self.frame.layout.gaps[gap].frozen) else { continue };
             let chosen = self.formula.flag();
             self.charge_gap(gap, chosen, 2 * task.recipe(action).cost);
             let mut choice = self.add_choice(action, chosen.into(), options);

@@ -91,7 +91,7 @@ impl Model<'_> {
         let cells = self.frame.cells;
         let shelf = cells.shelf(value);
         let most = |bin: usize| cells.counted_up_to(value, bin).unwrap_or(1);
-        let sources = (0..shelf.zones.len()).map(|zone| self.sources(value, zone)).collect_vec();
+        let sources = (0..shelf.zones.len()).map(|zone| self.sources(gap, value, zone)).collect_vec();
         // Where it makes no difference which copy a zone holds, its first write is the only one that matters.
         let is_single = |bins: &Range<usize>| {
             bins.len() == 1
@@ -162,7 +162,7 @@ impl Model<'_> {
                 continue;
             }
             let mut supply = earlier.copies(bins.clone()) + Sum::of(&transfer.written[bins.clone()]);
-            if let Some(price) = self.sources(value, zone).into_iter().map(|(_, price)| price).min() {
+            if let Some(price) = self.sources(gap, value, zone).into_iter().map(|(_, price)| price).min() {
                 let replacements = self.formula.count(exits);
                 self.charge_gap(gap, replacements, price);
                 supply += Sum::from(replacements);
@@ -174,25 +174,29 @@ impl Model<'_> {
     /// Adds a flag for a write from outside into a zone that has the value. Any write has paid the cheapest way in,
     /// so this pays the difference.
     pub fn allow_import(&mut self, spot: Spot, zone: usize) {
-        let sources = self.sources(self.frame.layout.spots[spot].value, zone);
+        let Some(gap) = self.frame.layout.open_gap_into(spot) else { return };
+        let sources = self.sources(gap, self.frame.layout.spots[spot].value, zone);
         let cheapest =
             |is_counted: &dyn Fn(Source) -> bool| sources.iter().filter(|way| is_counted(way.0)).map(|way| way.1).min();
         let surcharge = cheapest(&|source| source != Source::Zone(zone))
             .zip(cheapest(&|_| true))
             .map(|(outside, any)| outside - any);
-        if let (Some(surcharge), Some(gap), Entry::Vacant(entry)) =
-            (surcharge, self.frame.layout.open_gap_into(spot), self.imports.entry((spot, zone)))
-        {
+        if let (Some(surcharge), Entry::Vacant(entry)) = (surcharge, self.imports.entry((spot, zone))) {
             let import = *entry.insert(self.formula.flag());
             self.charge_gap(gap, import, surcharge);
         }
     }
 
     /// The cheapest way into a zone from each zone, and the rematerialisations there, priced in halves.
-    fn sources(&self, value: Value, zone: usize) -> Vec<(Source, u64)> {
+    fn sources(&self, gap: Gap, value: Value, zone: usize) -> Vec<(Source, u64)> {
         let (task, shelf) = (self.frame.task, self.frame.cells.shelf(value));
         let zone = shelf.zones[zone].0;
-        let ways = task.zones.entering[zone].iter().filter(|way| task.carries(way, task.ty(value)));
+        let is_frozen = |zone| self.frame.layout.gaps[gap].frozen.contains(task.zones.all[zone].file);
+        if is_frozen(zone) {
+            return Vec::new();
+        }
+        let ways =
+            task.zones.entering[zone].iter().filter(|way| task.carries(way, task.ty(value)) && !is_frozen(way.from));
         let priced = ways.filter_map(|way| {
             let halves = if task.target.moves[way.mv].is_swap { 1 } else { 2 };
             Some((shelf.position(way.from)?, halves * task.moves[way.mv].cost))

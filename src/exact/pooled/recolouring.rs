@@ -32,7 +32,8 @@ impl Units {
     pub fn new(task: &Task, layout: &Layout) -> Self {
         let mut joined = UnionFind::new(layout.points.len());
         let stops = layout.stops.values().map(|stop| (stop.before, stop.after));
-        let closed = layout.gaps.values().filter(|gap| !gap.is_open).map(|gap| (gap.from, gap.to));
+        let closed =
+            layout.gaps.values().filter(|gap| !gap.is_open || !gap.frozen.is_empty()).map(|gap| (gap.from, gap.to));
         let entries = task.program.edges.iter().map(|(edge, data)| (layout.edge_ends[edge], layout.entries[data.to]));
         stops.chain(closed).chain(entries).for_each(|(a, b)| _ = joined.union(a.index(), b.index()));
         let mut units = Self { first: SecondaryMap::new(), points: SecondaryMap::new(), gaps: SecondaryMap::new() };

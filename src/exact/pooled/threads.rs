@@ -74,7 +74,10 @@ impl<'a> Threads<'a> {
 
     /// Threads that end wherever a move could go.
     pub fn pieces(plan: &Plan<'a>) -> Self {
-        Self::ending_where(plan, |spot| plan.frame.layout.open_gap_into(spot).is_some())
+        let layout = plan.frame.layout;
+        Self::ending_where(plan, |spot| {
+            layout.open_gap_into(spot).is_some_and(|gap| layout.gaps[gap].frozen.is_empty())
+        })
     }
 
     fn ending_where(plan: &Plan<'a>, is_new: impl Fn(Spot) -> bool) -> Self {

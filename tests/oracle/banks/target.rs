@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::super::json::{Json, entries, forms, items, text, texts};
-use super::super::model::machine::Machine;
+use super::super::model::machine::{Location, Machine};
+use super::super::model::relation::Relation;
 use super::super::model::target::{cost, operands};
 
 /// One bit for each (file, width) pair.
@@ -89,11 +90,42 @@ impl Pairs {
     }
 
     fn forms(&mut self, op: &Json) -> Vec<Form> {
-        let mut places = |list| operands(list).iter().map(|(_, place)| self.touched(place)).collect();
-        (forms(op).iter())
-            .map(|form| Form { cost: cost(form), uses: places(&form["uses"]), defs: places(&form["defs"]) })
-            .filter(|form| !form.uses.contains(&0) && !form.defs.contains(&0))
-            .collect()
+        forms(op).iter().flat_map(|form| self.placements(form)).collect()
+    }
+
+    /// One for each choice of pairs that keeps the quotas, or else just the form.
+    fn placements(&mut self, form: &Json) -> Vec<Form> {
+        let (uses, defs) = (operands(&form["uses"]), operands(&form["defs"]));
+        let all = [uses.clone(), defs, operands(&form["temps"])].concat();
+        let (names, count) =
+            (all.iter().map(|(name, _)| name.trim()).collect::<Vec<_>>(), all.len() - items(&form["temps"]).len());
+        let mut choices = vec![all[..count].iter().map(|(_, place)| self.touched(place)).collect::<Vec<_>>()];
+        for relation in texts(&form["require"]) {
+            let Relation::AtMost(quota) = Relation::parse(relation, &names, &self.machine) else { continue };
+            let counted = quota.operands.iter().copied().filter(|&operand| operand < count).collect::<Vec<_>>();
+            for &operand in &counted {
+                let fixed = |choice: Vec<PairSet>| {
+                    each(choice[operand])
+                        .map(move |pair| [&choice[..operand], &[pair], &choice[operand + 1..]].concat())
+                };
+                choices = choices.into_iter().flat_map(fixed).collect();
+            }
+            let is_inside = |operand: usize, pair: PairSet| {
+                let is_of_pair = |at: &Location| {
+                    (self.machine.file_start(*at), at.width) == self.seen[pair.trailing_zeros() as usize]
+                };
+                self.machine.place(all[operand].1).into_iter().filter(is_of_pair).all(|at| quota.place.contains(&at))
+            };
+            choices.retain(|choice| {
+                counted.iter().filter(|&&operand| is_inside(operand, choice[operand])).count() <= quota.most
+            });
+        }
+        let placed = |choice: Vec<PairSet>| Form {
+            cost: cost(form),
+            uses: choice[..uses.len()].into(),
+            defs: choice[uses.len()..].into(),
+        };
+        choices.into_iter().filter(|choice| !choice.contains(&0)).map(placed).collect()
     }
 
     fn swaps(&mut self, place: &str, cost: u64) -> Vec<Swap> {

@@ -4,6 +4,7 @@ mod bank_machine;
 mod banks;
 mod classical;
 mod dice;
+mod extensions;
 mod machine;
 mod moves;
 mod ops;
@@ -18,6 +19,7 @@ use super::search::{self, Insertions};
 pub use banks::random_bank_instance;
 pub use classical::{Scale, classical_instance};
 use dice::Dice;
+pub use extensions::{with_extensions, with_quotas};
 use machine::Machine;
 
 /// Instances that take the search longer than this are drawn again.

@@ -37,6 +37,8 @@ impl Location {
 pub struct Machine {
     pub slots: Range<usize>,
     pub save_costs: Vec<(CellSet, u64)>,
+    /// For each step of occupancy: the cells from its register on, and what it adds to the step before.
+    pub occupancy_costs: Vec<(CellSet, u64)>,
     files: BTreeMap<String, Range<usize>>,
     registers: BTreeMap<String, usize>,
     classes: BTreeMap<String, Vec<Location>>,
@@ -70,6 +72,12 @@ impl Machine {
             self.registers.insert(register, first + number);
         }
         self.reserved |= self.cells(texts(&file["reserved"]));
+        let steps = entries(&file["occupancy_cost"]).map(|(register, cost)| (self.registers[register], cost.as_u64()));
+        let mut paid = 0;
+        for (cell, cost) in steps.collect::<BTreeMap<_, _>>() {
+            let added = cost.expect("a cost") - std::mem::replace(&mut paid, cost.expect("a cost"));
+            self.occupancy_costs.push(((1 << (first + count)) - (1 << cell), added));
+        }
         for (registers, cost) in entries(&file["save_cost"]) {
             let cost = cost.as_u64().expect("a save cost");
             let cells = self.run(registers);
@@ -113,6 +121,10 @@ impl Machine {
     pub fn cells<'a>(&self, registers: impl Iterator<Item = &'a str>) -> CellSet {
         let cells = registers.flat_map(|registers| self.run(registers));
         cells.fold(0, |set, cell| set | 1 << cell)
+    }
+
+    pub fn file_cells(&self, name: &str) -> CellSet {
+        self.files[name].clone().fold(0, |set, cell| set | 1 << cell)
     }
 
     pub fn place(&self, place: &str) -> Vec<Location> {

@@ -4,7 +4,7 @@ pub mod flow;
 pub mod liveness;
 pub mod machine;
 pub mod program;
-mod relation;
+pub mod relation;
 pub mod source;
 pub mod ssa;
 pub mod target;
@@ -23,6 +23,8 @@ pub struct Instance {
     pub target: Target,
     pub program: Program,
     pub liveness: Liveness,
+    /// Values, and the only locations that they may be in.
+    pub confined: Vec<(program::ValueSet, Vec<machine::Location>)>,
 }
 
 impl Instance {
@@ -30,11 +32,15 @@ impl Instance {
         let program = ssa::build(&source::read(json));
         let liveness = Liveness::new(&program);
         let target = Target::read(&json["target"], liveness.most_useful() + SPARE_SLOTS);
-        Self { target, program, liveness }
+        Self { target, program, liveness, confined: Vec::new() }
     }
 
     pub fn type_allows(&self, value: Value, location: machine::Location) -> bool {
         let type_name = self.program.types[value].as_ref();
         type_name.is_none_or(|name| self.target.types[name].contains(&location))
+            && self
+                .confined
+                .iter()
+                .all(|(values, place)| !program::contains(*values, value) || place.contains(&location))
     }
 }

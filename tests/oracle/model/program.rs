@@ -17,6 +17,8 @@ pub struct Program {
     pub types: Vec<Option<String>>,
     /// Each value's instruction, if that is pure.
     pub recipes: Vec<Option<Instruction>>,
+    /// The name that each def assigns.
+    pub names: Vec<(String, Value)>,
     /// Whether `_` is all that ever reaches some parameter.
     pub has_undefined_param: bool,
 }
@@ -28,6 +30,8 @@ pub struct Block {
     pub code: Vec<Instruction>,
     pub has_terminator: bool,
     pub edges: Vec<Edge>,
+    /// The files that are frozen before each instruction, and after the last.
+    pub frozen: Vec<Vec<String>>,
 }
 
 #[derive(Clone)]
@@ -45,6 +49,7 @@ pub struct Edge {
     pub frequency: u64,
     pub allows_moves: bool,
     pub split_cost: u64,
+    pub frozen: Vec<String>,
 }
 
 pub fn set_of<'a>(values: impl IntoIterator<Item = &'a Value>) -> ValueSet {

@@ -9,6 +9,13 @@ pub enum Relation {
     Less(Side, Side),
     Consecutive(Vec<usize>),
     Disjoint(Vec<usize>),
+    AtMost(Quota),
+}
+
+pub struct Quota {
+    pub most: usize,
+    pub operands: Vec<usize>,
+    pub place: Vec<Location>,
 }
 
 /// `(operand + offset) % modulus`
@@ -19,8 +26,13 @@ pub struct Side {
 }
 
 impl Relation {
-    pub fn parse(relation: &str, names: &[&str]) -> Self {
+    pub fn parse(relation: &str, names: &[&str], machine: &Machine) -> Self {
         let relation = relation.replace(' ', "");
+        if let Some((list, place)) = relation.strip_prefix("at_most(").and_then(|rest| rest.split_once(")in")) {
+            let (most, operands) = list.split_once(',').expect("a count");
+            let operands = operands.split(',').map(|name| position(name, names)).collect();
+            return Self::AtMost(Quota { most: most.parse().expect("a count"), operands, place: machine.place(place) });
+        }
         let call = |function: &str| {
             let list = relation.strip_prefix(function)?.strip_prefix('(')?.strip_suffix(')')?;
             Some(list.split(',').map(|name| position(name, names)).collect())
@@ -51,6 +63,9 @@ impl Relation {
                 let (low, high) = (operands[pair[0]], operands[pair[1]]);
                 file(pair[0]) == file(pair[1]) && low.cell + low.width == high.cell
             }),
+            Self::AtMost(quota) => {
+                quota.operands.iter().filter(|&&own| quota.place.contains(&operands[own])).count() <= quota.most
+            }
             Self::Disjoint(set) => (0..set.len()).all(|i| (0..i).all(|j| !operands[set[i]].overlaps(operands[set[j]]))),
         }
     }

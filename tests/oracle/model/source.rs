@@ -8,6 +8,8 @@ pub struct Block<'a> {
     pub params: Vec<&'a str>,
     pub code: Vec<Line<'a>>,
     pub edges: Vec<Edge<'a>>,
+    /// The files that are frozen before each line, and after the last.
+    pub frozen: Vec<Vec<String>>,
 }
 
 pub struct Line<'a> {
@@ -25,6 +27,7 @@ pub struct Edge<'a> {
     pub frequency: u64,
     pub allows_moves: bool,
     pub split_cost: u64,
+    pub frozen: Vec<String>,
 }
 
 pub fn read(instance: &Json) -> Vec<Block<'_>> {
@@ -42,8 +45,22 @@ fn read_block<'a>(block: &'a Json, blocks: &[Json], ops: &Json) -> Block<'a> {
         frequency: thousandths(&edge["freq"]).unwrap_or_else(|| divide(frequency.into(), next.len() as u128)),
         allows_moves: edge["moves"] != false,
         split_cost: edge["split_cost"].as_u64().unwrap_or(0),
+        frozen: texts(&edge["frozen"]).map(String::from).collect(),
+    };
+    let frozen_before = |line: u64| {
+        let covers = |region: &&Json| {
+            region["after"].as_u64().is_none_or(|after| after < line)
+                && region["before"].as_u64().is_none_or(|before| line <= before)
+        };
+        items(&block["frozen"])
+            .iter()
+            .filter(covers)
+            .flat_map(|region| texts(&region["files"]))
+            .map(String::from)
+            .collect()
     };
     Block {
+        frozen: (0..=items(&block["code"]).len() as u64).map(frozen_before).collect(),
         frequency,
         params: texts(&block["params"]).collect(),
         code: texts(&block["code"]).map(|line| read_line(line, ops)).collect(),

@@ -12,8 +12,14 @@ pub fn build(source: &[source::Block]) -> Program {
     let successors = |block: &source::Block| block.edges.iter().map(|edge| edge.to).collect();
     let flow = Flow::new(source.iter().map(successors).collect());
     let implicit = implicit_params(source, &flow);
-    let mut program =
-        Program { blocks: Vec::new(), flow, types: Vec::new(), recipes: Vec::new(), has_undefined_param: false };
+    let mut program = Program {
+        blocks: Vec::new(),
+        flow,
+        types: Vec::new(),
+        recipes: Vec::new(),
+        names: Vec::new(),
+        has_undefined_param: false,
+    };
     for (block, implicit) in source.iter().zip(&implicit) {
         let count = block.params.len() + implicit.len();
         let params = (0..count).map(|_| new_value(&mut program, None)).collect();
@@ -82,10 +88,12 @@ fn rename(program: &mut Program, source: &[source::Block], implicit: &[Vec<&str>
         for (name, &param) in names.zip(&program.blocks[index].params) {
             scope.insert(name, Some(param));
         }
-        for line in &source[index].code {
+        for (line, frozen) in source[index].code.iter().zip(&source[index].frozen) {
             let instruction = rename_line(program, line, &mut scope);
+            program.blocks[index].frozen.extend(instruction.as_ref().map(|_| frozen.clone()));
             program.blocks[index].code.extend(instruction);
         }
+        program.blocks[index].frozen.extend(source[index].frozen.last().cloned());
         for edge in &source[index].edges {
             let args = edge.args.iter().chain(&implicit[edge.to]).map(|name| look_up(&scope, name));
             let bindings = program.blocks[edge.to].params.iter().copied().zip(args).collect();
@@ -95,6 +103,7 @@ fn rename(program: &mut Program, source: &[source::Block], implicit: &[Vec<&str>
                 frequency: edge.frequency,
                 allows_moves: edge.allows_moves,
                 split_cost: edge.split_cost,
+                frozen: edge.frozen.clone(),
             });
         }
         exits[index] = Some(scope);
@@ -116,6 +125,7 @@ fn rename_line<'a>(program: &mut Program, line: &source::Line<'a>, scope: &mut S
     for &(name, type_name) in &line.defs {
         let value = new_value(program, type_name);
         scope.insert(name, Some(value));
+        program.names.push((name.into(), value));
         defs.push(value);
     }
     let instruction = Instruction { op: line.op.to_owned(), pure: line.pure, defs, uses };

@@ -13,6 +13,8 @@ pub struct Placement {
     pub defs: Vec<Location>,
     /// The cells of its defs, temps and clobbers.
     pub written: CellSet,
+    /// The cells of its defs, uses and temps.
+    pub operands: CellSet,
 }
 
 pub struct Move {
@@ -95,7 +97,8 @@ fn placements(machine: &Machine, form: &Json, uses: &[Operand], defs: &[Operand]
     let (first_def, first_temp) = (uses.len(), uses.len() + defs.len());
     let names: Vec<_> = all.iter().map(|(name, _)| name.trim()).collect();
     let places: Vec<_> = all.iter().map(|(_, place)| machine.place(place)).collect();
-    let relations: Vec<_> = texts(&form["require"]).map(|relation| Relation::parse(relation, &names)).collect();
+    let relations: Vec<_> =
+        texts(&form["require"]).map(|relation| Relation::parse(relation, &names, machine)).collect();
     let clobbers = machine.cells(texts(&form["clobbers"]).filter(|&name| name != "src"));
     let clobbers_source = texts(&form["clobbers"]).any(|name| name == "src");
 
@@ -113,6 +116,7 @@ fn placements(machine: &Machine, form: &Json, uses: &[Operand], defs: &[Operand]
                 cost: cost(form),
                 uses: chosen[..first_def].to_vec(),
                 defs: chosen[first_def..first_temp].to_vec(),
+                operands: chosen.iter().fold(0, |set, location| set | location.cells()),
                 written: written.iter().fold(clobbers, |set, location| set | location.cells()),
             });
         }

@@ -49,7 +49,9 @@ pub fn optimum_within(instance: &Instance, insertions: Insertions, budget: usize
         if stage.has_gap && insertions == Insertions::Allowed {
             let split_cost = if let Action::Follow { edge, .. } = stage.action { edge.split_cost } else { 0 };
             let (owed, split) = (if node.is_split { 0 } else { split_cost }, Node { is_split: split_cost > 0, ..node });
-            for step in steps::insertions(instance, stage.demand.useful, &node.current) {
+            let frozen = stage.frozen.iter().fold(0, |set, file| set | instance.target.machine.file_cells(file));
+            let steps = steps::insertions(instance, stage.demand.useful, &node.current);
+            for step in steps.into_iter().filter(|step| step.operands & frozen == 0) {
                 search.take_step(split, cost + stage.frequency * (step.cost + owed), &step);
             }
         }
@@ -151,6 +153,12 @@ impl Search<'_> {
             if step.written & !node.saved & register != 0 {
                 node.saved |= register;
                 cost += self.instance.program.blocks[0].frequency * save_cost;
+            }
+        }
+        for (index, &(cells, added)) in self.instance.target.machine.occupancy_costs.iter().enumerate() {
+            if step.operands & cells != 0 && node.occupied >> index & 1 == 0 {
+                node.occupied |= 1 << index;
+                cost += self.instance.program.blocks[0].frequency * added;
             }
         }
         self.reach(node, cost);

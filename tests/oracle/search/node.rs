@@ -17,6 +17,8 @@ pub struct Node {
     pub entries: [State; MAX_BLOCKS],
     /// The registers whose save costs have been paid.
     pub saved: CellSet,
+    /// One bit for each step of occupancy that has been paid.
+    pub occupied: u8,
     /// Whether the current edge has paid its split cost.
     pub is_split: bool,
 }

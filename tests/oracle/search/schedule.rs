@@ -10,6 +10,8 @@ pub struct Stage<'a> {
     pub frequency: u64,
     /// Whether code may be inserted before the action.
     pub has_gap: bool,
+    /// The files that it must leave alone.
+    pub frozen: &'a [String],
     /// The demand before the action.
     pub demand: Demand,
 }
@@ -41,14 +43,25 @@ pub fn schedule<'a>(program: &'a Program, liveness: &Liveness) -> Vec<Stage<'a>>
     for &index in &program.flow.order {
         let block = &program.blocks[index];
         let points = &liveness.points[index];
-        let stage = |action, has_gap, demand| Stage { action, frequency: block.frequency, has_gap, demand };
+        let stage = |action, has_gap, demand, gap: usize| Stage {
+            action,
+            frequency: block.frequency,
+            has_gap,
+            frozen: &block.frozen[gap],
+            demand,
+        };
         let is_loop_header = program.flow.is_loop_header(index);
-        stages.push(stage(Action::Enter { block: index, is_loop_header }, false, Demand::default()));
-        for (instruction, &demand) in block.code.iter().zip(points) {
-            stages.push(stage(Action::Run(instruction), true, demand));
+        stages.push(stage(Action::Enter { block: index, is_loop_header }, false, Demand::default(), 0));
+        for (gap, (instruction, &demand)) in block.code.iter().zip(points).enumerate() {
+            stages.push(stage(Action::Run(instruction), true, demand, gap));
         }
         let mut edges_left = block.edges.len();
-        stages.push(stage(Action::Leave { edges_left }, !block.has_terminator, points[block.code.len()]));
+        stages.push(stage(
+            Action::Leave { edges_left },
+            !block.has_terminator,
+            points[block.code.len()],
+            block.code.len(),
+        ));
 
         // Closing loops first lets the search forget their entry states sooner.
         let mut edges: Vec<_> = block.edges.iter().collect();
@@ -67,6 +80,7 @@ pub fn schedule<'a>(program: &'a Program, liveness: &Liveness) -> Vec<Stage<'a>>
                 action: Action::Follow { edge, arrival, edges_left },
                 frequency: edge.frequency,
                 has_gap: edge.allows_moves,
+                frozen: &edge.frozen,
                 demand: liveness.on_edge(program, edge),
             });
         }

@@ -9,16 +9,22 @@ pub struct Step {
     pub after: State,
     pub cost: u64,
     pub written: CellSet,
+    pub operands: CellSet,
 }
 
 impl Step {
-    fn new(before: &State, cost: u64, written: CellSet, defs: impl IntoIterator<Item = Holding>) -> Self {
+    fn new(
+        before: &State,
+        cost: u64,
+        [written, operands]: [CellSet; 2],
+        defs: impl IntoIterator<Item = Holding>,
+    ) -> Self {
         let mut after = *before;
         after.destroy(written);
         for def in defs {
             after.put(def);
         }
-        Self { after, cost, written }
+        Self { after, cost, written, operands }
     }
 }
 
@@ -31,7 +37,7 @@ pub fn runs(instance: &Instance, instruction: &Instruction, state: &State) -> Ve
         if uses.all(|(&location, &operand)| operand.is_none() || state.value_at(location) == operand)
             && defs.clone().all(|(location, value)| instance.type_allows(value, location))
         {
-            steps.push(Step::new(state, placement.cost, placement.written, defs));
+            steps.push(Step::new(state, placement.cost, [placement.written, placement.operands], defs));
         }
     }
     steps
@@ -61,7 +67,12 @@ fn moves(instance: &Instance, state: &State) -> Vec<Step> {
                 && carries(value)
                 && instance.type_allows(value, destination)
             {
-                steps.push(Step::new(state, placement.cost, placement.written, [(destination, value)]));
+                steps.push(Step::new(
+                    state,
+                    placement.cost,
+                    [placement.written, placement.operands],
+                    [(destination, value)],
+                ));
             }
         }
     }
@@ -75,7 +86,7 @@ fn swaps(instance: &Instance, state: &State) -> impl Iterator<Item = Step> {
             .into_iter()
             .filter_map(|(from, to)| Some((to, state.value_at(from)?)))
             .filter(|&(location, value)| instance.type_allows(value, location));
-        Step::new(state, swap.cost, a.cells() | b.cells(), landed)
+        Step::new(state, swap.cost, [a.cells() | b.cells(); 2], landed)
     })
 }
 

@@ -1,5 +1,9 @@
 //! The engines that allocate, and their options.
 
+mod fewest;
+mod occupancy;
+pub mod sweep;
+
 use std::num::NonZeroUsize;
 
 use crate::allocation::Allocation;
@@ -9,9 +13,10 @@ use crate::budget::{Budget, Stopped};
 use crate::check::replay;
 use crate::engine::{Standing, Task};
 use crate::exact::{self, Search};
-use crate::format::Diagnostic;
+use crate::format::{Diagnostic, read_file_name, read_pins, read_values};
 use crate::instance::Instance;
-use crate::solution::{Problem, Solution, Status};
+use crate::problem::Problem;
+use crate::solution::{Baseline, Solution, Status};
 use crate::solver::{Optimiser, SatSolver};
 use crate::{greedy, heuristic};
 
@@ -76,11 +81,26 @@ pub struct Options {
     pub start: Option<Solution>,
     /// Stop once [`Solution::gap`] is at most this, from 0 to 1.
     pub gap: f64,
+    /// Places that values never leave, each as `VALUE=PLACE`. The solution records them.
+    pub pins: Vec<String>,
+    /// Values that are never in memory. The solution records them.
+    pub no_spill: Vec<String>,
+    /// A register file. Finds the fewest of its registers that do without spilling its values, then the least cost with those.
+    pub minimise: Option<String>,
 }
+
+impl Options {
+    /// The same, but any allocation will do.
+    pub(crate) fn content_with_any(&self) -> Self {
+        Self { gap: 1.0, ..self.clone() }
+    }
+}
+
+type Observer<'a> = &'a mut dyn FnMut(&Solution);
 
 /// Returns the best checked allocation and the best bound that the budget allows.
 ///
-/// It is an error if `options` names an unknown register, starts from an invalid allocation, or if the cost is past [`Cost::MAX`](crate::Cost::MAX).
+/// It is an error if `options` names an unknown register, file or value, starts from an invalid allocation, or if the cost is past [`Cost::MAX`](crate::Cost::MAX).
 pub fn solve(instance: &Instance, options: &Options, budget: &Budget) -> Result<Solution, Diagnostic> {
     solve_observed(instance, options, budget, |_| {})
 }
@@ -93,11 +113,21 @@ pub fn solve_observed(
     budget: &Budget,
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
-    let mut problem = Problem::reserving(instance, options.reserve.as_deref())?;
+    let free = Problem::reserving(instance, options.reserve.as_deref())?;
+    let mut problem = Problem {
+        pins: read_pins(instance, &options.pins)?,
+        unspilled: read_values(instance, &options.no_spill, "--no-spill")?,
+        minimised: options.minimise.as_ref().map(|name| read_file_name(instance, name, "--minimise")).transpose()?,
+        ..free.clone()
+    };
+    // Costs at different numbers of registers would not compare.
+    let is_what_if = problem != free && problem.minimised.is_none();
     let engine = options.engine.name();
-    if let Some(bank_options) = &options.banks_first {
+    if is_what_if || options.banks_first.is_some() {
         answer(instance, &problem, engine, budget, &mut observer, |_, _| Ok(()))?;
-        let selection = banks::select(instance, problem.reserved.clone(), bank_options, budget, &mut |_| {})?;
+    }
+    if let Some(bank_options) = &options.banks_first {
+        let selection = banks::select(instance, &problem, bank_options, budget, &mut |_| {})?;
         let Some(chosen) = &selection.allocation else {
             return answer(instance, &problem, engine, budget, &mut observer, |_, standing| {
                 standing.known.notes.push("no banks were selected".into());
@@ -112,10 +142,39 @@ pub fn solve_observed(
         problem.banks = banks::of_operands(chosen);
     }
     let start = options.start.as_ref().map(|start| valid_start(instance, &problem, start)).transpose()?;
-    answer(instance, &problem, engine, budget, &mut observer, |task, standing| {
+    if let Some(file) = problem.minimised {
+        return fewest::run(instance, &problem, file, options, start, budget, &mut observer);
+    }
+
+    let without_pins = || {
+        let free = Problem { banks: problem.banks.clone(), ..free };
+        let Solution { status, cost, lower_bound, .. } =
+            allocate(instance, &free, options, start.clone(), &budget.share(2), &mut |_| {})?;
+        Ok::<_, Diagnostic>(Baseline { status, cost, lower_bound })
+    };
+    let baseline = is_what_if.then(without_pins).transpose()?;
+    let mut observe = |solution: &Solution| observer(&Solution { baseline, ..solution.clone() });
+    Ok(Solution { baseline, ..allocate(instance, &problem, options, start, budget, &mut observe)? })
+}
+
+/// The least cost under a problem's restrictions, which replace those of `options`. `start` must be valid.
+pub(crate) fn allocate(
+    instance: &Instance,
+    problem: &Problem,
+    options: &Options,
+    start: Option<Allocation>,
+    budget: &Budget,
+    observer: Observer,
+) -> Result<Solution, Diagnostic> {
+    let has_tiers = instance.target.files.values().any(|file| !file.occupancy_costs.is_empty());
+    answer(instance, problem, options.engine.name(), budget, observer, |task, standing| {
         standing.accepted_gap = options.gap.clamp(0.0, 1.0);
         start.map(|allocation| standing.offer(allocation));
-        run(task, standing, options, budget)
+        if has_tiers && !Engine::HEURISTICS.contains(&options.engine) {
+            occupancy::run(instance, problem, options, standing, budget)
+        } else {
+            run(task, standing, options, budget)
+        }
     })
 }
 
@@ -124,7 +183,7 @@ fn valid_start(instance: &Instance, problem: &Problem, start: &Solution) -> Resu
     let refuse = |reason: String| {
         Diagnostic::general(
             format!("cannot start from this solution: {reason}"),
-            "start from one that `check` accepts, and that leaves the reserved registers alone",
+            "start from one that `check` accepts, and that keeps the restrictions",
         )
     };
     let allocation = start

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::child::{Ending, Transcript};
 use super::subject::Subject;
-use super::{Arguments, Refusal, plain};
+use super::{Refusal, Rules, plain};
 use crate::cli::{Host, inputs};
 use crate::{BankEngine, Engine};
 
@@ -30,19 +30,19 @@ enum Program {
 }
 
 /// The reference comes first.
-pub fn list(arguments: &Arguments) -> Result<Vec<Contender>, Refusal> {
+pub fn list(rules: &Rules, engines: Option<&[String]>, externals: &[String]) -> Result<Vec<Contender>, Refusal> {
     let (selectors, allocators) = (BankEngine::HEURISTICS.map(BankEngine::name), Engine::HEURISTICS.map(Engine::name));
-    let (reference, defaults) = if arguments.banks { ("optimal", &selectors[..]) } else { ("auto", &allocators[..]) };
-    let chosen = match &arguments.engines {
+    let (reference, defaults) = if rules.banks { ("optimal", &selectors[..]) } else { ("auto", &allocators[..]) };
+    let chosen = match engines {
         Some(names) => names.iter().map(|name| name.trim().to_lowercase()).collect_vec(),
         None => defaults.iter().map(|&name| name.into()).collect(),
     };
     let names = [reference.into()].into_iter().chain(chosen).filter(|name: &String| !name.is_empty()).unique();
     let own = names.map(|name| {
-        let words = if arguments.banks { banks_arguments(&name) } else { solve_arguments(&name) }?;
+        let words = if rules.banks { banks_arguments(&name) } else { solve_arguments(&name) }?;
         Ok(Contender { name, program: Program::Own(words) })
     });
-    let contenders: Vec<_> = own.chain(arguments.external.iter().map(|text| external(text))).try_collect()?;
+    let contenders: Vec<_> = own.chain(externals.iter().map(|text| external(text))).try_collect()?;
     if let Some(name) = contenders.iter().map(|contender| &contender.name).duplicates().next() {
         return Err(Refusal::new(format!("two engines are called `{name}`"), "give `--external` another name"));
     }
@@ -50,10 +50,8 @@ pub fn list(arguments: &Arguments) -> Result<Vec<Contender>, Refusal> {
 }
 
 /// Stored solutions answer the plain problem, so they take part only in that.
-pub fn add_stored(contenders: &mut Vec<Contender>, arguments: &Arguments, instances: &[PathBuf]) {
-    for engine in
-        inputs::stored_engines(instances).into_iter().filter(|_| !arguments.banks && arguments.reserve.is_none())
-    {
+pub fn add_stored(contenders: &mut Vec<Contender>, rules: &Rules, instances: &[PathBuf]) {
+    for engine in inputs::stored_engines(instances).into_iter().filter(|_| !rules.banks && rules.reserve.is_none()) {
         let is_taken = contenders.iter().any(|other| other.name == engine);
         let name = plain(&if is_taken { format!("stored {engine}") } else { engine.clone() });
         contenders.push(Contender { name, program: Program::Stored(engine) });
@@ -114,14 +112,14 @@ impl Contender {
         Some(Transcript { ending: Ending::Exited(status), seconds: 0.0, peak_kib: None, stdout, stderr })
     }
 
-    pub fn command(&self, host: &Host, subject: &Subject, arguments: &Arguments) -> Command {
-        let limit = arguments.time_limit.as_secs_f64().to_string();
+    pub fn command(&self, host: &Host, subject: &Subject, rules: &Rules) -> Command {
+        let limit = rules.time_limit.as_secs_f64().to_string();
         match &self.program {
             Program::Own(words) => {
                 let mut command = Command::new(&host.program);
                 command.args(&host.arguments);
                 command.args(words).args(["-", "--json", "--time-limit", &limit]);
-                command.args(arguments.reserve.as_ref().map(|list| format!("--reserve={list}")));
+                command.args(rules.reserve.as_ref().map(|list| format!("--reserve={list}")));
                 command
             }
             Program::Stored(_) => unreachable!("a stored solution is only read"),

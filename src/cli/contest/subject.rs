@@ -1,4 +1,4 @@
-//! Finds the instances, and reads one for the engines to work on.
+//! Reads an instance for the engines to work on.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Arguments;
+use super::Rules;
 use crate::cli::inputs;
 use crate::{Instance, Solution};
 
@@ -27,15 +27,15 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn read(path: &Path, arguments: &Arguments) -> Result<Self, String> {
+    pub fn read(path: &Path, rules: &Rules) -> Result<Self, String> {
         let instance = inputs::read(path)?;
         let text = instance.to_json();
         let tree: Value = serde_json::from_str(&text).map_err(|error| error.to_string())?;
         let blocks = tree["program"]["blocks"].as_array().into_iter().flatten();
         let size = blocks.filter_map(|block| block["code"].as_array()).map(Vec::len).sum();
 
-        let kind = if arguments.banks { "banks" } else { "allocation" };
-        let reserve = arguments.reserve.iter().flat_map(|list| list.split(',')).map(str::trim).collect_vec();
+        let kind = if rules.banks { "banks" } else { "allocation" };
+        let reserve = rules.reserve.iter().flat_map(|list| list.split(',')).map(str::trim).collect_vec();
         let restrictions = if reserve.is_empty() { json!({}) } else { json!({ "reserve": reserve }) };
         let blank =
             json!({ "format": 1, "status": "unknown", "problem": { "kind": kind, "restrictions": restrictions } });

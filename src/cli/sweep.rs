@@ -1,0 +1,79 @@
+//! `optimal-alloc sweep`
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::limits::Limits;
+use super::output::{check_writable, store};
+use super::{Exit, Refusal, is_standard_stream, plain, print, progress, read_instance};
+use crate::format::{FORMAT, read_file_name};
+use crate::problem::Problem;
+use crate::report::curve;
+use crate::solve::sweep::{Stretch, sweep};
+use crate::{Options, Status};
+
+#[derive(clap::Args)]
+#[command(mut_arg("time_limit", |limit| limit.default_value("10").help("The limit for each number of registers")))]
+pub struct Arguments {
+    /// The instance file, or `-` for standard input
+    instance: PathBuf,
+    /// The register file to shrink, from its last register down
+    #[arg(long, value_name = "FILE")]
+    file: String,
+    /// The fewest registers to try
+    #[arg(long, value_name = "N", default_value_t)]
+    from: u32,
+    /// The most registers to try [default: all]
+    #[arg(long, value_name = "N")]
+    to: Option<u32>,
+    /// Take registers away, such as `x9..x17,x24`
+    #[arg(long, value_name = "REGISTERS")]
+    reserve: Vec<String>,
+    #[command(flatten)]
+    limits: Limits,
+    /// Print the curve as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also draw the curve in this file
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+}
+
+#[derive(serde::Serialize)]
+struct Document<'a> {
+    format: u64,
+    file: &'a str,
+    curve: &'a [Stretch],
+}
+
+pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
+    let instance = read_instance(&arguments.instance)?;
+    let problem = Problem::reserving(&instance, Some(&arguments.reserve.join(",")))?;
+    let file = read_file_name(&instance, &arguments.file, "--file")?;
+    let (name, count) = (&instance.target.files[file].name, instance.target.files[file].count.unwrap_or(0));
+    let counts = arguments.from..=arguments.to.unwrap_or(count);
+    if counts.is_empty() || *counts.end() > count {
+        let hint = format!("`--from` and `--to` go from low to high, and `{}` has {count} registers", plain(name));
+        return Err(Refusal::new("these are no numbers of registers to try", hint));
+    }
+    if arguments.svg.as_deref().is_some_and(is_standard_stream) {
+        return Err(Refusal::new("`--svg` needs a file of its own", "name one, such as `curve.svg`"));
+    }
+    arguments.svg.iter().try_for_each(|path| check_writable(path, &arguments.instance))?;
+
+    let stop = progress::interruption();
+    let stretches = progress::searches(|bar| {
+        let next_budget = || (!stop.is_spent()).then(|| arguments.limits.budget(&stop)).inspect(|_| bar.inc(1));
+        Ok(sweep(&instance, &problem, file, counts, &Options::default(), next_budget)?)
+    })?;
+    let drawn = arguments.svg.as_ref().map(|path| store(path, &curve::plot(&plain(name), &stretches)));
+    print(if arguments.json {
+        let document = Document { format: FORMAT, file: name, curve: &stretches };
+        serde_json::to_string_pretty(&document).expect("a curve has only string keys")
+    } else {
+        curve::table(name, &stretches).iter().map(|line| plain(line)).join("\n")
+    })?;
+    drawn.transpose()?;
+    Ok(stretches.last().map_or(Status::Unknown, |widest| widest.status).into())
+}

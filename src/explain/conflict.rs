@@ -1,0 +1,90 @@
+//! Shrinks an infeasible instance to instructions and relations of which none can be spared.
+
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::Value as Tree;
+
+use super::settled::INSERTED;
+use super::{Line, reasons};
+use crate::budget::Budget;
+use crate::draft::{Draft, Requirement, shrink};
+use crate::format::Diagnostic;
+use crate::instance::Instance;
+use crate::program::Inst;
+use crate::solution::{Solution, Status};
+use crate::solve::{Options, solve};
+
+/// A search may take one of so many parts of the budget that is left.
+const PARTS_PER_SEARCH: u32 = 8;
+
+#[derive(Serialize)]
+pub struct Conflict {
+    pub instructions: Vec<Member>,
+    /// Whether it is proved that no instruction and no relation can be left out.
+    pub minimal: bool,
+    pub reasons: Vec<String>,
+    /// The conflict alone, which is infeasible.
+    instance: Tree,
+}
+
+#[derive(Serialize)]
+pub struct Member {
+    #[serde(flatten)]
+    pub line: Line,
+    pub relations: Vec<String>,
+}
+
+impl Line {
+    pub(super) fn of(draft: &Draft, inst: Inst) -> Self {
+        let data = &draft.program.insts[inst];
+        let block = draft.program.blocks[data.block].label.clone();
+        Self { block, instruction: (data.line != INSERTED).then_some(data.line), text: data.text.clone() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub options: &'a Options,
+    pub budget: &'a Budget,
+}
+
+impl Judge<'_> {
+    pub fn solve(self, instance: &Instance, options: &Options) -> Result<Solution, Diagnostic> {
+        solve(instance, options, &self.budget.share(PARTS_PER_SEARCH))
+    }
+
+    /// `None` if the search could not tell.
+    pub fn is_feasible(self, draft: &Draft) -> Option<bool> {
+        let solution = self.solve(&draft.instance().ok()?, &self.options.content_with_any()).ok()?;
+        (solution.status != Status::Unknown).then_some(solution.status != Status::Infeasible)
+    }
+
+    /// The draft must be infeasible, and every step keeps it proved so. Also returns the conflict's relations.
+    pub fn conflict(self, whole: &Draft) -> Result<(Conflict, Vec<Requirement>), Diagnostic> {
+        let mut minimal = true;
+        let mut conflicts = |draft: Draft| {
+            let is_feasible = (!self.budget.is_spent()).then(|| self.is_feasible(&draft));
+            minimal &= is_feasible.flatten().is_some();
+            is_feasible.map(|is_feasible| is_feasible == Some(false))
+        };
+        let insts = shrink(whole.insts(), |insts| conflicts(whole.keeping(insts)));
+        let draft = whole.keeping(&insts);
+        let all = insts.iter().flat_map(|&inst| draft.requirements(inst)).collect_vec();
+        let only =
+            |kept: &[Requirement]| draft.without(&all.iter().copied().filter(|own| !kept.contains(own)).collect_vec());
+        let relations = shrink(all.clone(), |kept| conflicts(only(kept)));
+
+        let member = |&inst: &Inst| Member {
+            line: Line::of(whole, inst),
+            relations: relations.iter().filter(|own| own.inst == inst).map(|&own| draft.describe(own)).collect(),
+        };
+        let (instructions, core) = (insts.iter().map(member).collect_vec(), only(&relations));
+        // Reasons quote the instructions as the user wrote them.
+        let mut instance = core.instance()?;
+        let written = instance.program.blocks.values().flat_map(|block| block.insts.clone()).collect_vec();
+        for (inst, member) in written.into_iter().zip(&instructions) {
+            instance.program.insts[inst].text.clone_from(&member.line.text);
+        }
+        Ok((Conflict { instructions, minimal, reasons: reasons::find(&instance), instance: core.tree() }, relations))
+    }
+}

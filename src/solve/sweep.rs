@@ -1,0 +1,94 @@
+//! The least cost for each number of registers in a file.
+//!
+//! The curve never rises. An allocation serves every number from the one that it uses, and a bound holds for every
+//! smaller number, so a flat stretch takes only the searches at its ends.
+
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
+use super::{Options, allocate};
+use crate::budget::Budget;
+use crate::cost::Cost;
+use crate::format::Diagnostic;
+use crate::instance::Instance;
+use crate::problem::Problem;
+use crate::solution::{Solution, Status};
+use crate::target::FileId;
+
+/// Numbers of registers of which the same is known.
+#[derive(serde::Serialize)]
+pub struct Stretch {
+    pub from: u32,
+    pub to: u32,
+    pub status: Status,
+    pub cost: Option<Cost>,
+    pub lower_bound: Option<Cost>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Point {
+    cost: Option<Cost>,
+    /// `None` if it is infeasible.
+    bound: Option<Cost>,
+}
+
+impl Point {
+    fn status(self) -> Status {
+        match (self.cost, self.bound) {
+            (None, None) => Status::Infeasible,
+            (None, _) => Status::Unknown,
+            (cost, bound) if cost == bound => Status::Optimal,
+            _ => Status::Feasible,
+        }
+    }
+}
+
+/// `next_budget` gives one for each search, until the sweep is to stop.
+pub fn sweep(
+    instance: &Instance,
+    problem: &Problem,
+    file: FileId,
+    counts: RangeInclusive<u32>,
+    options: &Options,
+    mut next_budget: impl FnMut() -> Option<Budget>,
+) -> Result<Vec<Stretch>, Diagnostic> {
+    let (least, most) = (*counts.start() as usize, *counts.end() as usize);
+    let mut points = vec![Point { cost: None, bound: Some(Cost::ZERO) }; most + 1];
+    let (mut is_tried, mut next) = (vec![false; most + 1], Some(most));
+    while let Some((count, budget)) = next.and_then(|count| Some((count, next_budget()?))) {
+        is_tried[count] = true;
+        let narrowed = problem.without([instance.target.registers_after(file, count as u32)]);
+        let solution = allocate(instance, &narrowed, options, None, &budget, &mut |_| {})?;
+        record(&mut points, file, count, &solution)?;
+
+        let is_open =
+            |&count: &usize| !is_tried[count] && matches!(points[count].status(), Status::Feasible | Status::Unknown);
+        let highest = (least..=most).rfind(is_open);
+        next = highest.and_then(|high| Some((least..=high).rev().take_while(is_open).last()?.midpoint(high + 1)));
+    }
+    let stretches = counts
+        .map(|count| (count, count))
+        .coalesce(|a, b| if points[a.0 as usize] == points[b.0 as usize] { Ok((a.0, b.1)) } else { Err((a, b)) });
+    let describe = |(from, to): (u32, u32)| {
+        let point = points[from as usize];
+        Stretch { from, to, status: point.status(), cost: point.cost, lower_bound: point.bound }
+    };
+    Ok(stretches.map(describe).collect())
+}
+
+fn record(points: &mut [Point], file: FileId, count: usize, solution: &Solution) -> Result<(), Diagnostic> {
+    for point in &mut points[..=count] {
+        point.bound = point.bound.zip(solution.lower_bound).map(|(known, new)| known.max(new));
+    }
+    if let Some((allocation, cost)) = solution.allocation.as_ref().zip(solution.cost) {
+        for point in &mut points[allocation.registers_used(file) as usize..] {
+            point.cost = Some(point.cost.map_or(cost, |known| known.min(cost)));
+        }
+    }
+    let is_refuted = |point: &Point| point.cost.is_some_and(|cost| point.bound.is_none_or(|bound| cost < bound));
+    match solution.faults().next().or(points.iter().any(is_refuted).then_some("an allocation refuted a bound")) {
+        Some(fault) => Err(Diagnostic::general(format!("{}{fault}", Solution::FAULT), "please report this")),
+        None => Ok(()),
+    }
+}
