@@ -1,19 +1,19 @@
 // Rewrites a function to physical registers, step by step as it is told. Nothing is left for LLVM's rewriter.
 #pragma once
 
-#include "subject.h"
+#include "exchange.h"
+#include "phase.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/LivePhysRegs.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
-#include "llvm/Support/JSON.h"
 #include <map>
 
 namespace optimal_alloc {
 
 class Editor : Subject {
 public:
-  Editor(MachineFunction &MF, LiveIntervals &Intervals, Pass &Owner)
-      : Subject{MF}, Intervals(Intervals), Owner(Owner), Originals(instructionsOf(MF)) {}
+  Editor(MachineFunction &MF, Phase Own, LiveIntervals &Intervals, Pass &Owner)
+      : Subject{MF}, Own(Own), Intervals(Intervals), Owner(Owner), Originals(instructionsOf(MF)) {}
 
   void apply(const json::Object &Edits) {
     for (MachineInstr *MI : Originals)
@@ -43,19 +43,18 @@ public:
       if (Pattern)
         MF.deleteMachineInstr(Pattern);
     recomputeLiveness();
+    if (Own != Phase::Last)
+      Intervals.reanalyze(MF);
   }
 
 private:
   using Position = MachineBasicBlock::iterator;
+  Phase Own;
   LiveIntervals &Intervals;
   Pass &Owner;
   // The patterns are untouched twins of the originals, to rematerialise from.
   std::vector<MachineInstr *> Originals, Patterns;
   std::map<unsigned, int> Slots;
-
-  static unsigned number(const json::Value &Value) { return *Value.getAsInteger(); }
-  static unsigned number(const json::Object &Object, StringRef Key) { return *Object.getInteger(Key); }
-  static const json::Array &list(const json::Object &Object, StringRef Key) { return *Object.getArray(Key); }
 
   [[noreturn]] void fail(StringRef Reason) { report_fatal_error("optimal-alloc: in " + MF.getName() + ", " + Reason, false); }
 
@@ -138,6 +137,8 @@ private:
         MO.setIsRenamable();
       }
       MO.setIsUndef(*Operand.getBoolean("is_undef"));
+      if (MO.isUse())
+        MO.setIsKill(false);
     }
     // Its def now names the part that is written.
     if (MI->isSubregToReg()) {
@@ -197,6 +198,15 @@ private:
         Killed.push_back(MO.getReg());
   }
 
+  // A later phase needs a def for every register that is read, and a tuple may be read with lanes that have none.
+  void declareUndefinedLanes() {
+    LivePhysRegs Live;
+    computeLiveIns(Live, MF.front());
+    for (MCPhysReg Reg : Live)
+      if (MRI.isAllocatable(Reg) && none_of(MF.front().liveins(), [&](auto Known) { return TRI.regsOverlap(Known.PhysReg, Reg); }))
+        MF.front().addLiveIn(Reg);
+  }
+
   void recomputeLiveness() {
     std::vector<MachineBasicBlock *> Blocks;
     for (MachineBasicBlock &Block : reverse(drop_begin(MF))) {
@@ -204,6 +214,11 @@ private:
       Blocks.push_back(&Block);
     }
     fullyRecomputeLiveIns(Blocks);
+    if (Own != Phase::Last)
+      declareUndefinedLanes();
+    // LLVM's function for the flags cannot skip the registers that are still virtual.
+    if (Own == Phase::Vectors)
+      return;
     for (MachineBasicBlock &Block : MF) {
       recomputeLivenessFlags(Block);
       for (MachineInstr &MI : Block)

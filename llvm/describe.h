@@ -12,17 +12,17 @@ namespace optimal_alloc {
 
 class Describer : Subject {
 public:
-  Describer(MachineFunction &MF, const MachineBlockFrequencyInfo &Frequencies) : Subject{MF}, Frequencies(Frequencies), Table(MF) {}
+  Describer(MachineFunction &MF, Phase Own, const MachineBlockFrequencyInfo &Frequencies)
+      : Subject{MF}, Own(Own), Frequencies(Frequencies), Table(MF, Own) {}
 
-  json::Value describe() {
+  json::Value describe(StringRef Name) {
     if (MF.exposesReturnsTwice())
       Obstacle = "a call that returns twice";
     if (MF.getDataLayout().isBigEndian())
       Obstacle = "big-endian memory";
     json::Object Virtuals;
-    for (unsigned Index = 0; Index < MRI.getNumVirtRegs(); ++Index)
-      if (Register Reg = Register::index2VirtReg(Index); !MRI.reg_nodbg_empty(Reg))
-        Virtuals[std::to_string(Index)] = Table.use(MRI.getRegClass(Reg));
+    for (Register Reg : virtualsOf(Own, *this))
+      Virtuals[std::to_string(Reg.virtRegIndex())] = Table.use(Table.classOf(Reg));
     Table.useFixedRegisters();
     for (MachineBasicBlock &Block : MF)
       Positions.try_emplace(&Block, Positions.size());
@@ -33,7 +33,10 @@ public:
       Blocks.push_back(block(Block));
     for (auto [Mask, Position] : Masks)
       Preserved.push_back(Table.preservedBy(Mask));
-    return json::Object{{"name", json::fixUTF8(MF.getName())},
+    return json::Object{{"name", Name},
+                        {"phase", nameOf(Own)},
+                        {"processor", MF.getSubtarget().getCPU()},
+                        {"has_wide_waves", Own == Phase::Gpu && MF.getSubtarget().checkFeatures("+wavefrontsize64")},
                         {"triple", MF.getSubtarget().getTargetTriple().str()},
                         {"obstacle", Obstacle},
                         {"classes", Table.describeClasses()},
@@ -45,6 +48,7 @@ public:
 
 private:
   using Class = RegisterTable::Class;
+  Phase Own;
   const MachineBlockFrequencyInfo &Frequencies;
   RegisterTable Table;
   DenseMap<MachineBasicBlock *, unsigned> Positions;
@@ -82,22 +86,35 @@ private:
     for (MachineOperand &MO : MI.operands()) {
       if (MO.isRegMask())
         Result["mask"] = Masks.try_emplace(MO.getRegMask(), Masks.size()).first->second;
-      else if (MO.isReg() && MO.getReg() && (MO.getReg().isVirtual() || Table.isContested(MO.getReg())))
+      else if (MO.isReg() && MO.getReg() && (MO.getReg().isVirtual() ? isAllocatedIn(Own, *this, MO.getReg()) : Table.isContested(MO.getReg())))
         Operands.push_back(operand(MI, MO));
     }
     Result["operands"] = std::move(Operands);
+    Result["writes_mask"] = Own == Phase::Gpu && writesMask(MI);
     bool CopiesConstant = MI.isCopy() && MI.getOperand(1).getReg().isPhysical() && MRI.isConstantPhysReg(MI.getOperand(1).getReg());
     if (MI.isImplicitDef())
       Result["kind"] = "undefined";
-    else if (CopiesConstant || (!MI.isCopyLike() && isVirtual(MI, 0) && MI.getOperand(0).isDef() && TII.isTriviallyReMaterializable(MI)))
+    else if (CopiesConstant || isConstant(MI))
       Result["kind"] = MI.mayLoad() ? "constant_load" : "constant";
     else if (MI.isCopyLike())
       Result["kind"] = "copy";
-    if (!MI.isImplicitDef() && !MI.isSubregToReg() && !MI.isInlineAsm()) {
+    if (Own == Phase::Last && !MI.isImplicitDef() && !MI.isSubregToReg() && !MI.isInlineAsm()) {
       Result["folds"] = folds(MI);
       Result["commutes"] = commutes(MI);
     }
     return Result;
+  }
+
+  bool isConstant(MachineInstr &MI) {
+    bool ReadsVirtual = any_of(MI.all_uses(), [](MachineOperand &MO) { return MO.getReg().isVirtual() && MO.readsReg(); });
+    return !MI.isCopyLike() && isVirtual(MI, 0) && MI.getOperand(0).isDef() && !ReadsVirtual && TII.isTriviallyReMaterializable(MI);
+  }
+
+  // A copy's implicit def of the mask only keeps the scheduler from moving it.
+  bool writesMask(MachineInstr &MI) {
+    return any_of(MI.all_defs(), [&](MachineOperand &MO) {
+      return MO.getReg().isPhysical() && StringRef(TRI.getName(MO.getReg())).starts_with("EXEC") && !(MI.isCopy() && MO.isImplicit());
+    });
   }
 
   static bool isVirtual(MachineInstr &MI, unsigned Position) {
@@ -106,8 +123,8 @@ private:
 
   json::Object physical(MCRegister Reg) {
     Class RC = Table.familyOf(Reg);
-    if (!RC || !Table.lanes(RC).empty())
-      Obstacle = "a fixed tuple of registers";
+    if (!RC)
+      Obstacle = "a register outside every class";
     return json::Object{{"physical", Table.use(Reg)}, {"class", RC ? Table.use(RC) : 0}};
   }
 
@@ -126,17 +143,17 @@ private:
   // The operand as `part` of a register of `class`, which holds the virtual register from `lane` on.
   // Only this instruction limits the class: what the coalescer merged does not.
   json::Object view(MachineInstr &MI, MachineOperand &MO) {
-    Class Own = MRI.getRegClass(MO.getReg()), Seen = Own;
+    Class Whole = Table.classOf(MO.getReg()), Seen = Whole;
     unsigned Part = MO.getSubReg(), FirstLane = 0;
     if (MI.isSubregToReg() && MO.isDef())
       Part = TRI.composeSubRegIndices(Part, MI.getOperand(3).getImm());
-    if (const auto &Lanes = Table.lanes(Own); Part && !Lanes.empty()) {
+    if (const auto &Lanes = Table.lanes(Whole); Part && !Lanes.empty()) {
       LaneBitmask Touched = TRI.getSubRegIndexLaneMask(Part);
       while ((TRI.getSubRegIndexLaneMask(Lanes[FirstLane]) & Touched).none())
         ++FirstLane;
-      MCRegister Lane = TRI.getSubReg(Table.sample(Own), Lanes[FirstLane]), Named = TRI.getSubReg(Table.sample(Own), Part);
+      MCRegister Lane = TRI.getSubReg(Table.sample(Whole), Lanes[FirstLane]), Named = TRI.getSubReg(Table.sample(Whole), Part);
       bool IsWithinLane = TRI.isSubRegisterEq(Lane, Named);
-      Seen = Table.partClass(Own, IsWithinLane ? Lanes[FirstLane] : Part);
+      Seen = Table.partClass(Whole, IsWithinLane ? Lanes[FirstLane] : Part);
       Part = IsWithinLane && Lane != Named ? TRI.getSubRegIndex(Lane, Named) : 0;
     }
     Class Allowed = MI.getRegClassConstraint(MO.getOperandNo(), &TII, &TRI);

@@ -1,7 +1,7 @@
 // Describes the registers and classes that a function touches.
 #pragma once
 
-#include "subject.h"
+#include "phase.h"
 #include "llvm/CodeGen/RegisterClassInfo.h"
 #include "llvm/Support/JSON.h"
 #include <map>
@@ -13,7 +13,7 @@ class RegisterTable : Subject {
 public:
   using Class = const TargetRegisterClass *;
 
-  explicit RegisterTable(MachineFunction &MF) : Subject{MF} { Orders.runOnMachineFunction(MF); }
+  RegisterTable(MachineFunction &MF, Phase Own) : Subject{MF}, Own(Own) { Orders.runOnMachineFunction(MF); }
 
   // The sub-registers that a tuple consists of. Empty for a register that one instruction copies.
   const std::vector<unsigned> &lanes(Class RC) {
@@ -23,7 +23,8 @@ public:
     if (isTuple(RC)) {
       std::vector<unsigned> Indices;
       for (unsigned Index = 1; Index < TRI.getNumSubRegIndices(); ++Index)
-        if (TRI.getSubClassWithSubReg(RC, Index) == RC && !isTuple(partClass(RC, Index)))
+        if (TRI.getSubReg(sample(RC), Index) && (Own != Phase::Last || TRI.getSubClassWithSubReg(RC, Index) == RC) &&
+            !isTuple(partClass(RC, Index)))
           Indices.push_back(Index);
       llvm::stable_sort(Indices, [&](unsigned A, unsigned B) { return TRI.getSubRegIdxSize(A) > TRI.getSubRegIdxSize(B); });
       LaneBitmask Covered;
@@ -54,13 +55,25 @@ public:
   }
 
   bool isLike(Class A, Class B) {
-    return A->isAllocatable() && TRI.getSpillSize(*A) == TRI.getSpillSize(*B) && overlapsItself(A) == overlapsItself(B);
+    if (!A->isAllocatable() || TRI.getSpillSize(*A) != TRI.getSpillSize(*B))
+      return false;
+    return Own == Phase::Gpu ? filesOf(A) == filesOf(B) : overlapsItself(A) == overlapsItself(B);
+  }
+
+  // What may be a vector or an accumulator is a vector.
+  Class classOf(Register Virtual) {
+    Class Given = MRI.getRegClass(Virtual);
+    if (Own == Phase::Gpu && filesOf(Given).size() > 1)
+      for (Class RC : TRI.regclasses())
+        if (RC->isAllocatable() && Given->hasSubClass(RC) && filesOf(RC) == "V")
+          return RC;
+    return Given;
   }
 
   Class familyOf(MCRegister Reg) {
     Class Best = nullptr;
     for (Class RC : TRI.regclasses())
-      if (RC->isAllocatable() && RC->contains(Reg) && (!Best || Best->hasSubClass(RC)))
+      if (RC->isAllocatable() && RC->contains(Reg) && (Own != Phase::Gpu || filesOf(RC).size() == 1) && (!Best || Best->hasSubClass(RC)))
         Best = RC;
     return Best ? family(Best) : nullptr;
   }
@@ -76,7 +89,10 @@ public:
       for (unsigned Index : lanes(RC))
         use(partClass(RC, Index));
       for (MCPhysReg Reg : members(RC))
-        use(MCRegister(Reg));
+        if (lanes(RC).empty())
+          use(MCRegister(Reg));
+        else
+          Registers.insert(Reg);
     }
     return RC->getID();
   }
@@ -89,7 +105,7 @@ public:
 
   // Whether allocating the classes in the table could touch this register.
   bool isContested(MCRegister Reg) {
-    return !MRI.isReserved(Reg) && any_of(TRI.subregs_inclusive(Reg), [&](MCPhysReg Part) { return Registers.count(Part); });
+    return any_of(TRI.subregs_inclusive(Reg), [&](MCPhysReg Part) { return !MRI.isReserved(Part) && Registers.count(Part); });
   }
 
   // A fixed operand brings its family, which may make other fixed operands contested.
@@ -135,23 +151,45 @@ public:
       json::Array Parts;
       for (MCSubRegIndexIterator Part(Reg, &TRI); Part.isValid(); ++Part) {
         unsigned Index = Part.getSubRegIndex();
-        Parts.push_back(json::Object{{"index", Index}, {"register", unsigned(Part.getSubReg())},
-                                     {"offset", TRI.getSubRegIdxOffset(Index)}, {"bits", TRI.getSubRegIdxSize(Index)}});
+        if (Registers.count(Part.getSubReg()))
+          Parts.push_back(json::Object{{"index", Index}, {"register", unsigned(Part.getSubReg())},
+                                       {"offset", TRI.getSubRegIdxOffset(Index)}, {"bits", TRI.getSubRegIdxSize(Index)}});
       }
       bool IsSaved = any_of(TRI.superregs_inclusive(Reg), [&](MCPhysReg Whole) { return Saved.count(Whole); });
+      // A GPU's encoding has the file in its upper bits.
+      unsigned Encoding = TRI.getEncodingValue(Reg) & (Own == Phase::Gpu ? 0xff : ~0u);
       Table[std::to_string(Reg)] = json::Object{
-          {"name", TRI.getName(Reg)}, {"encoding", TRI.getEncodingValue(Reg)}, {"parts", std::move(Parts)}, {"saved", IsSaved}};
+          {"name", TRI.getName(Reg)}, {"encoding", Encoding}, {"parts", std::move(Parts)}, {"saved", IsSaved}};
     }
     return Table;
   }
 
 private:
+  Phase Own;
+  bool AlignsTuples = Own == Phase::Gpu && MF.getSubtarget().checkFeatures("+gfx90a-insts");
   RegisterClassInfo Orders;
   std::set<unsigned> Classes, Registers;
   std::map<Class, std::vector<unsigned>> Lanes;
+  std::map<Class, std::vector<MCPhysReg>> Members;
+  std::map<Class, std::string> Files;
   std::map<Class, Class> Families;
 
-  ArrayRef<MCPhysReg> members(Class RC) { return RC->isAllocatable() ? Orders.getOrder(RC) : ArrayRef<MCPhysReg>(); }
+  ArrayRef<MCPhysReg> members(Class RC) {
+    auto [Known, IsNew] = Members.try_emplace(RC);
+    if (IsNew && RC->isAllocatable())
+      for (MCPhysReg Reg : Orders.getOrder(RC))
+        if (!AlignsTuples || fileOf(TRI, Reg) == 'S' || !isTuple(RC) || TRI.getEncodingValue(Reg) % 2 == 0)
+          Known->second.push_back(Reg);
+    return Known->second;
+  }
+
+  const std::string &filesOf(Class RC) {
+    auto [Known, IsNew] = Files.try_emplace(RC);
+    for (char File : StringRef(IsNew ? "SVA" : ""))
+      if (any_of(*RC, [&](MCPhysReg Reg) { return fileOf(TRI, Reg) == File; }))
+        Known->second += File;
+    return Known->second;
+  }
 
   bool overlapsItself(Class RC) {
     BitVector Taken(TRI.getNumRegUnits());
@@ -165,6 +203,9 @@ private:
   }
 
   bool isTuple(Class RC) {
+    // A RISC-V vector's size counts as its smallest, 8 bytes.
+    if (RC && Own != Phase::Last)
+      return TRI.getSpillSize(*RC) > (Own == Phase::Gpu ? 4 : 8);
     if (!RC || overlapsItself(RC))
       return true;
     if (!RC->HasDisjunctSubRegs || !RC->CoveredBySubRegs || members(family(RC)).size() < 2)

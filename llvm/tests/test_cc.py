@@ -33,7 +33,7 @@ def test_a_damaged_cache_is_not_believed(reports, tmp_path_factory):
 def test_a_function_that_cannot_be_expressed_is_named_and_left_to_llvm(command):
     Path("jumping.c").write_text(JUMPING, encoding="utf-8")
     notes = command("cc -O2 jumping.c -o jumping").stderr
-    assert "`main` is left to LLVM's allocator, because of a call that returns twice" in notes
+    assert "`main` is left to LLVM, because of a call that returns twice" in notes
     assert "`leave`" not in notes
     assert subprocess.run(["./jumping"]).returncode == 7
 

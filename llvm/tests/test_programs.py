@@ -44,7 +44,7 @@ def test_parts_and_lanes_of_neon_vectors_survive(machine, cc, tmp_path):
     def printed_by(*compiler):
         words = [*machine.flags, "-O2", *VERIFYING, Path(__file__).with_name("lanes.c"), *LINKING]
         assert attempt([*compiler, *words], tmp_path)[1] == ""
-        return attempt([machine.qemu, "./a.out"], tmp_path)
+        return attempt([*machine.qemu, "./a.out"], tmp_path)
 
     expected, fault = printed_by(llvm_tool("clang"))
     assert not fault

@@ -6,24 +6,29 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::Refusal;
+use crate::solution::Kind;
 use crate::{Diagnostic, Instance};
 
 const SOLUTION_SUFFIX: &str = ".solution.json";
 
 /// Where an allocator's stored solution of an instance is: `f.NAME.solution.json` for `f.json`.
-pub fn solution_beside(instance: &Path, engine: &str) -> PathBuf {
-    instance.with_extension(format!("{engine}{SOLUTION_SUFFIX}"))
+pub fn solution_beside(instance: &Path, engine: &str, kind: Kind) -> PathBuf {
+    instance.with_extension(format!("{engine}{}", suffix(kind)))
+}
+
+fn suffix(kind: Kind) -> String {
+    format!("{}{SOLUTION_SUFFIX}", if kind == Kind::Banks { ".banks" } else { "" })
 }
 
 /// The allocators that have a stored solution of any of the instances.
-pub fn stored_engines(instances: &[PathBuf]) -> Vec<String> {
+pub fn stored_engines(instances: &[PathBuf], kind: Kind) -> Vec<String> {
     let known: HashSet<_> = instances.iter().map(|path| path.with_extension("")).collect();
     let folders = instances.iter().filter_map(|path| path.parent()).unique();
     let engines = folders.flat_map(|folder| {
         let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
         entries.filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
-            let (stem, engine) = name.strip_suffix(SOLUTION_SUFFIX)?.rsplit_once('.')?;
+            let (stem, engine) = name.strip_suffix(&suffix(kind))?.rsplit_once('.')?;
             known.contains(&folder.join(stem)).then(|| engine.to_owned())
         })
     });

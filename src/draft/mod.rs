@@ -10,7 +10,7 @@ use serde_json::Value as Tree;
 use crate::format::Diagnostic;
 use crate::instance::Instance;
 use crate::program::{Inst, Program, Value};
-use crate::target::{OpId, RegisterSet};
+use crate::target::{FileId, OpId, RegisterSet, TypeId};
 pub use reduction::reduce;
 
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub struct Draft {
     /// As it was written, without its ops.
     pub target: Tree,
     pub ops: PrimaryMap<OpId, (String, Tree)>,
+    files: PrimaryMap<FileId, String>,
+    types: PrimaryMap<TypeId, String>,
     /// Only what the blocks list counts, and a value that nothing there defines is `_`. Origins and dominance go stale.
     pub program: Program,
     pub keeps_unused_ops: bool,
@@ -54,9 +56,16 @@ impl Instance {
 impl Draft {
     pub fn of(instance: &Instance) -> Self {
         let mut target = instance.tree()["target"].take();
-        let ops =
-            if let Tree::Object(ops) = target["ops"].take() { ops.into_iter().collect() } else { PrimaryMap::new() };
-        Self { name: instance.name.clone(), target, ops, program: instance.program.clone(), keeps_unused_ops: false }
+        let mut ops = target["ops"].take();
+        Self {
+            name: instance.name.clone(),
+            target,
+            ops: instance.target.ops.values().map(|op| (op.name.clone(), ops[&op.name].take())).collect(),
+            files: instance.target.files.values().map(|file| file.name.clone()).collect(),
+            types: instance.target.types.values().map(|ty| ty.name.clone()).collect(),
+            program: instance.program.clone(),
+            keeps_unused_ops: false,
+        }
     }
 
     pub fn instance(&self) -> Result<Instance, Diagnostic> {

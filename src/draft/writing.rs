@@ -98,7 +98,7 @@ impl Writer<'_> {
     fn line(&self, inst: Inst) -> String {
         let (program, data) = (&self.draft.program, &self.draft.program.insts[inst]);
         let def = |&def: &Value| {
-            let ty = program.values[def].ty.and_then(|ty| self.key("types", ty.as_u32()));
+            let ty = program.values[def].ty.map(|ty| self.draft.types[ty].as_str());
             [self.name(Some(def))].into_iter().chain(ty).join(":")
         };
         let (defs, uses) =
@@ -117,7 +117,7 @@ impl Writer<'_> {
             "freq": number(data.freq),
             "moves": (!data.allows_moves).then_some(false),
             "split_cost": (data.split_cost > 0).then_some(data.split_cost),
-            "frozen": data.frozen.files().iter().map(|file| self.key("files", file.as_u32())).collect_vec(),
+            "frozen": data.frozen.files().iter().map(|&file| &self.draft.files[file]).collect_vec(),
         }))
     }
 
@@ -128,15 +128,10 @@ impl Writer<'_> {
         let region = |(after, before): (Option<usize>, Option<usize>)| {
             let gaps = &block.frozen[after.map_or(0, |after| after + 1)..=before.unwrap_or(block.insts.len())];
             let files = gaps[0].files().iter().filter(|&&file| gaps.iter().all(|gap| gap.contains(file)));
-            let files = files.map(|file| self.key("files", file.as_u32())).collect_vec();
+            let files = files.map(|&file| &self.draft.files[file]).collect_vec();
             (!files.is_empty()).then(|| without_blanks(json!({ "files": files, "after": after, "before": before })))
         };
         ends.tuple_windows().filter_map(region).collect()
-    }
-
-    /// Files and types are numbered in the order of their keys.
-    fn key(&self, table: &str, position: u32) -> Option<&str> {
-        self.draft.target[table].as_object()?.keys().nth(position as usize).map(String::as_str)
     }
 }
 

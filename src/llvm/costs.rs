@@ -19,6 +19,8 @@ pub struct Costs {
     pub save: u64,
     /// For a new block on an edge.
     pub jump: u64,
+    /// For losing all of a GPU's waves, in per cent of the function's instructions.
+    pub occupancy: u64,
     /// Whether costs are multiplied by how often the code runs.
     pub weighted: bool,
 }
@@ -30,12 +32,19 @@ pub enum Pricing {
     Size,
 }
 
-const KEYS: [&str; 7] = ["copy", "spill", "reload", "folded_reload", "constant", "save", "jump"];
-const SPEED: [u64; 7] = [1, 2, 2, 1, 1, 4, 1];
+const KEYS: [&str; 8] = ["copy", "spill", "reload", "folded_reload", "constant", "save", "jump", "occupancy"];
+const SPEED: [u64; 8] = [1, 2, 2, 1, 1, 4, 1, 10];
+/// Keeps the cost of the deepest loops within the format's limit.
+const HIGHEST_FREQUENCY: f64 = 1e8;
 
 impl Costs {
-    fn new([copy, spill, reload, folded_reload, constant, save, jump]: [u64; 7], weighted: bool) -> Self {
-        Self { copy, spill, reload, folded_reload, constant, save, jump, weighted }
+    fn new([copy, spill, reload, folded_reload, constant, save, jump, occupancy]: [u64; 8], weighted: bool) -> Self {
+        Self { copy, spill, reload, folded_reload, constant, save, jump, occupancy, weighted }
+    }
+
+    /// What an instance has for one of LLVM's frequencies.
+    pub fn weight(&self, freq: f64) -> f64 {
+        if self.weighted { (1000.0 * freq.clamp(0.001, HIGHEST_FREQUENCY)).round() / 1000.0 } else { 1.0 }
     }
 }
 
@@ -56,11 +65,12 @@ impl Pricing {
         let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| triple.starts_with(prefix));
         match self {
             Self::Table(costs) => costs,
-            Self::Size if is(&["x86_64", "i386", "i686"]) => Costs::new([3, 5, 5, 2, 5, 4, 2], false),
-            Self::Size if is(&["riscv"]) => Costs::new([2, 2, 2, 2, 3, 4, 2], false),
-            Self::Size if is(&["thumb"]) => Costs::new([2, 2, 2, 2, 3, 1, 2], false),
-            Self::Size if is(&["arm"]) && !is(&["arm64"]) => Costs::new([4, 4, 4, 4, 4, 1, 4], false),
-            Self::Size => Costs::new([4; 7], false),
+            Self::Size if is(&["x86_64", "i386", "i686"]) => Costs::new([3, 5, 5, 2, 5, 4, 2, 0], false),
+            Self::Size if is(&["riscv"]) => Costs::new([2, 2, 2, 2, 3, 4, 2, 0], false),
+            Self::Size if is(&["amdgcn"]) => Costs::new([4, 8, 8, 8, 4, 16, 4, 0], false),
+            Self::Size if is(&["thumb"]) => Costs::new([2, 2, 2, 2, 3, 1, 2, 0], false),
+            Self::Size if is(&["arm"]) && !is(&["arm64"]) => Costs::new([4, 4, 4, 4, 4, 1, 4, 0], false),
+            Self::Size => Costs::new([4, 4, 4, 4, 4, 4, 4, 0], false),
         }
     }
 }

@@ -13,6 +13,10 @@ pub type PartId = u32;
 pub struct Function {
     pub name: String,
     pub triple: String,
+    pub phase: Phase,
+    pub processor: String,
+    /// Whether a GPU runs 64 threads at once.
+    pub has_wide_waves: bool,
     /// Why the function cannot be expressed, if the plugin knows.
     pub obstacle: Option<String>,
     pub classes: BTreeMap<ClassId, Class>,
@@ -21,6 +25,15 @@ pub struct Function {
     pub masks: Vec<Vec<RegisterId>>,
     pub virtuals: BTreeMap<u32, ClassId>,
     pub blocks: Vec<Block>,
+}
+
+/// Which registers are being allocated.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Last,
+    Vectors,
+    Gpu,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +95,8 @@ pub struct Instruction {
     pub kind: Kind,
     pub is_terminator: bool,
     pub mask: Option<usize>,
+    /// A GPU's execution mask.
+    pub writes_mask: bool,
     /// Only those in registers that are being allocated.
     pub operands: Vec<Operand>,
     #[serde(default)]

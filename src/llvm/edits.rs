@@ -8,10 +8,11 @@ use serde_json::{Value as Json, json};
 
 use super::Obstacle;
 use super::description::{Fold, RegisterId};
+use super::document::applicable;
 use super::geometry::Carrier;
+use super::gpu;
 use super::translation::{Site, Translation, site};
 use crate::allocation::{Action, Allocation, Step};
-use crate::check::check;
 use crate::program::{Inst, Value};
 use crate::solution::Solution;
 use crate::target::{Location, Move};
@@ -23,9 +24,24 @@ struct Editor<'a> {
 
 impl Translation<'_> {
     pub fn edits(&self, solution: &Solution) -> Result<Json, Obstacle> {
-        let allocation = solution.allocation.as_ref().ok_or("a search that found no allocation")?;
-        check(&self.instance, solution).map_err(|fault| format!("an allocation that the checker rejects: {fault}"))?;
+        let allocation = applicable(&self.instance, solution)?;
+        self.require_lanes_for_scalars(allocation)?;
         write(self, allocation)
+    }
+
+    /// After us, LLVM looks for vector registers whose lanes are to be a GPU's scalar slots.
+    fn require_lanes_for_scalars(&self, allocation: &Allocation) -> Result<(), Obstacle> {
+        let used: BTreeSet<_> = allocation.steps().flat_map(|step| step.operands.iter().copied()).collect();
+        let files = &self.instance.target.files;
+        let slots = used.iter().filter(|own| files[own.file].memory && files[own.file].name.starts_with(gpu::SCALARS));
+        let Some((file, data)) = self.geometry.files.iter().find(|(_, own)| own.name == gpu::VECTORS) else {
+            return Ok(());
+        };
+        let end = used.iter().filter(|own| files[own.file].name == data.name).map(|own| own.end()).max();
+        let banks = self.geometry.banks().into_values().flatten();
+        let spare = banks.filter(|&own| own.file == file && Some(own.start) >= end && own.width * data.cell_bits == 32);
+        let has_room = slots.count() <= spare.count() * gpu::THREADS;
+        if has_room { Ok(()) } else { Err("spilled scalars for which no vector register is left".into()) }
     }
 }
 

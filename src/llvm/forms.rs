@@ -166,7 +166,7 @@ impl Context<'_> {
             let kept = kept.map_or_else(|| Vec::from_iter(binding.rest), |tied| tied.slots.clone());
             relations.extend(binding.slots.iter().zip(&kept).map(|(&def, &used)| operation.equation(def, used, 0)));
             // A tuple that is tied lies as its use does.
-            if kept.is_empty() {
+            if kept.is_empty() && binding.operand.physical.is_none() {
                 relations.extend((1..binding.slots.len()).map(|lane| self.lane_relation(operation, binding, lane)));
             }
             let others = (operation.def_count..operation.slots.len())

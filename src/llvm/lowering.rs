@@ -1,11 +1,13 @@
 //! Turns machine instructions into lines. A copy that can do without an instruction becomes the built-in `copy`, so
 //! neither it nor what LLVM's coalescer merged binds the allocation.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::Obstacle;
 use super::description::{Block, Function, Instruction, Kind, Operand, RegisterId};
-use super::geometry::{Geometry, bank};
+use super::geometry::{Bank, Geometry, bank};
 use super::liveness::read_before_written;
 use super::names::{Name, Names};
 use super::operation::{Binding, Choice, Line, Operation, Slot};
@@ -32,6 +34,7 @@ struct Lowering<'a, 'g> {
     names: Names,
     dissolved: Vec<u32>,
     residents: Vec<Resident>,
+    banks: BTreeMap<Bank, Vec<Location>>,
     lines: Vec<Line<'a>>,
 }
 
@@ -43,7 +46,7 @@ struct Access {
 
 pub fn lower<'a>(function: &'a Function, geometry: &Geometry<'a>) -> Result<Code<'a>, Obstacle> {
     let (names, dissolved, residents, lines) = Default::default();
-    let mut lowering = Lowering { function, geometry, names, dissolved, residents, lines };
+    let mut lowering = Lowering { function, geometry, names, dissolved, residents, banks: geometry.banks(), lines };
     let mut blocks: Vec<_> =
         function.blocks.iter().enumerate().map(|(index, block)| lowering.block(block, index == 0)).try_collect()?;
     let undefined = read_before_written(function, &blocks).into_iter().map(|to| Line::Copy { to, from: None });
@@ -162,12 +165,21 @@ impl<'a> Lowering<'a, '_> {
     fn bind(&self, operation: &mut Operation<'a>, instruction: u32, operand: &'a Operand, access: Access) {
         let class = &self.function.classes[&operand.class];
         let slots = access.names.into_iter().enumerate().map(|(lane, name)| {
-            let place = access.choices.iter().map(|choice| choice.lanes[lane]).sorted().collect_vec();
+            // Relations place a tuple's later lanes, so no class has to list where they may be.
+            let follows = lane > 0 && operand.physical.is_none();
+            let place = match follows {
+                true => self.banks[&bank(access.choices[0].lanes[lane])].clone(),
+                false => access.choices.iter().map(|choice| choice.lanes[lane]).sorted().collect_vec(),
+            };
             if let Some(shared) = operation.slots.iter().position(|slot| operand.is_def && slot.name == name) {
                 operation.slots[shared].place.retain(|location| place.contains(location));
                 return shared;
             }
-            let label = if class.lanes.is_empty() { class.name.clone() } else { format!("{}.{lane}", class.name) };
+            let label = match class.lanes.get(lane) {
+                Some(own) if follows => self.function.classes[&own.class].name.clone(),
+                Some(_) => format!("{}.first", class.name),
+                None => class.name.clone(),
+            };
             operation.slots.push(Slot { name, label, place });
             operation.slots.len() - 1
         });
@@ -190,8 +202,8 @@ impl<'a> Lowering<'a, '_> {
 
     /// Names what is written to physical registers at once. Registers that overlap make one value.
     fn settle(&mut self, defs: impl Iterator<Item = &'a Operand>, is_copy: bool) -> Result<Vec<Slot>, Obstacle> {
-        let registers =
-            defs.filter_map(|def| def.physical).map(|register| Ok::<_, Obstacle>((self.location(register)?, register)));
+        let registers: Vec<_> = defs.map(|def| self.fixed_lanes(def)).flatten_ok().try_collect()?;
+        let registers = registers.into_iter().map(|register| Ok::<_, Obstacle>((self.location(register)?, register)));
         let registers: Vec<_> = registers.try_collect()?;
         self.residents.retain(|resident| !registers.iter().any(|(location, _)| location.overlaps(resident.location)));
         let mut slots = Vec::new();
@@ -213,9 +225,9 @@ impl<'a> Lowering<'a, '_> {
     /// A physical register is read whole, unless a copy wrote it, and so less may be there.
     fn use_of(&mut self, operand: &Operand) -> Result<Access, Obstacle> {
         let access = self.read(operand)?;
-        let is_written = |resident: &&Resident| access.names[0] == Some(resident.name) && !resident.is_copy;
-        if let Some(resident) = self.residents.iter().find(is_written) {
-            self.names.need(resident.name, self.function.classes[&operand.class].bytes);
+        let is_written = |resident: &&Resident| access.names.contains(&Some(resident.name)) && !resident.is_copy;
+        for resident in self.residents.iter().filter(is_written) {
+            self.names.need(resident.name, self.function.classes[&self.function.lane_classes(operand.class)[0]].bytes);
         }
         Ok(access)
     }
@@ -226,20 +238,34 @@ impl<'a> Lowering<'a, '_> {
             return Ok(Access { names: vec![None; choices[0].lanes.len()], choices });
         }
         let Some(register) = operand.physical else { return self.access(operand) };
-        let has_it = |resident: &&Resident| resident.registers.iter().any(|&own| self.function.contains(own, register));
-        let resident = self.residents.iter().find(has_it).ok_or("a physical register that is written in parts")?;
-        if !self.geometry.is_aligned(register) || self.location(register)? != resident.location {
-            let widest = self
-                .function
-                .classes
-                .values()
-                .filter(|class| resident.registers.iter().any(|own| class.members.contains(own)));
+        let lanes: Vec<_> = self.fixed_lanes(operand)?.into_iter().map(|lane| self.read_fixed(lane)).try_collect()?;
+        let (names, lanes): (Vec<_>, Vec<_>) = lanes.into_iter().unzip();
+        if names.iter().all(Option::is_none) {
+            return Err("a physical register that is read before it is written".into());
+        }
+        Ok(Access { names, choices: vec![Choice { register, lanes }] })
+    }
+
+    /// The value that a physical register is all or part of, and where that is.
+    fn read_fixed(&mut self, register: RegisterId) -> Result<(Option<Name>, Location), Obstacle> {
+        let location = self.location(register)?;
+        let Some(resident) = self.residents.iter().find(|resident| resident.location.overlaps(location)) else {
+            return Ok((None, location));
+        };
+        if !resident.registers.iter().any(|&own| self.function.contains(own, register)) {
+            return Err("a physical register that is written in parts".into());
+        }
+        if !self.geometry.is_aligned(register) || location != resident.location {
+            let classes = self.function.classes.values();
+            let widest = classes.filter(|class| resident.registers.iter().any(|own| class.members.contains(own)));
             self.names.need(resident.name, widest.map(|class| class.bytes).chain([2]).max().unwrap_or_default());
         }
-        Ok(Access {
-            names: vec![Some(resident.name)],
-            choices: vec![Choice { register, lanes: vec![resident.location] }],
-        })
+        Ok((Some(resident.name), resident.location))
+    }
+
+    fn fixed_lanes(&self, operand: &Operand) -> Result<Vec<RegisterId>, Obstacle> {
+        let lanes = operand.physical.and_then(|register| self.function.lanes(operand.class, register));
+        lanes.ok_or_else(|| "a register outside every class".into())
     }
 
     /// Of a virtual register.
@@ -266,7 +292,8 @@ impl<'a> Lowering<'a, '_> {
     /// Never empty. Tuples whose lanes lie otherwise than the first one's are left out.
     fn choices(&self, operand: &Operand) -> Result<Vec<Choice>, Obstacle> {
         if let Some(register) = operand.physical {
-            return Ok(vec![Choice { register, lanes: vec![self.location(register)?] }]);
+            let lanes = self.fixed_lanes(operand)?.into_iter().map(|lane| self.location(lane)).try_collect()?;
+            return Ok(vec![Choice { register, lanes }]);
         }
         let choice = |&member: &RegisterId| {
             Some(Choice {
@@ -290,7 +317,7 @@ impl<'a> Lowering<'a, '_> {
 
     /// Whether the operand is all of its locations, or their low end.
     fn is_whole(&self, operand: &Operand, choice: &Choice) -> bool {
-        let is_plain = operand.part == 0 && operand.physical.is_none();
+        let is_plain = operand.part == 0 && (operand.physical.is_none() || choice.lanes.len() > 1);
         is_plain
             || (self.geometry.is_aligned(choice.register)
                 && self.geometry.location(choice.register) == Some(choice.lanes[0]))

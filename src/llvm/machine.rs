@@ -6,8 +6,10 @@ use itertools::Itertools;
 use num_integer::Integer;
 use serde_json::{Map, Value, json};
 
+use super::document::unused;
 use super::forms::{Context, Variant};
 use super::geometry::{Bank, bank};
+use super::gpu;
 use super::operation::Operation;
 use crate::target::{Location, RegisterSet};
 
@@ -71,7 +73,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn finish(mut self) -> Value {
-        let Context { geometry, costs, .. } = *self.context;
+        let Context { function, geometry, costs, .. } = *self.context;
         let (saves, mut files, mut moves) = (geometry.save_costs(costs.save), Map::new(), Vec::new());
         let usable: RegisterSet = geometry.banks().into_values().flatten().collect();
         for (file, data) in &geometry.files {
@@ -81,23 +83,34 @@ impl<'a> Machine<'a> {
             let priced = priced.into_iter().sorted().flat_map(|(cost, cells)| {
                 self.ranges(&cells.into_iter().collect()).into_iter().map(move |range| (range, cost.into()))
             });
-            let description = json!({
+            let mut description = json!({
                 "count": data.count,
                 "bits": data.cell_bits,
                 "names": cells().map(|cell| &self.cell_names[&cell]).collect_vec(),
                 "reserved": self.ranges(&cells().filter(|&cell| !usable.overlaps(cell)).collect()),
                 "save_cost": Map::from_iter(priced),
             });
+            if data.name == gpu::VECTORS {
+                let steps = gpu::occupancy_steps(function, costs).into_iter().filter_map(|(count, cost)| {
+                    Some((
+                        self.cell_names.get(&Location::register(file, count * 32 / data.cell_bits))?.clone(),
+                        cost.into(),
+                    ))
+                });
+                description["occupancy_cost"] = Map::from_iter(steps).into();
+            }
             files.insert(data.name.clone(), description);
         }
         for (own, locations) in geometry.banks() {
             let (stack, label) =
                 (self.memory(own, false), format!("{}{}", geometry.files[own.0].name, geometry.bits(own)));
             let registers = self.place(&label, &locations);
+            let is_far = costs.weighted && gpu::is_vector_file(function, geometry, own.0);
+            let factor = if is_far { gpu::VECTOR_SLOT_FACTOR } else { 1 };
             let ways = [
                 (&registers, &registers, costs.copy),
-                (&registers, &stack, costs.spill),
-                (&stack, &registers, costs.reload),
+                (&registers, &stack, factor * costs.spill),
+                (&stack, &registers, factor * costs.reload),
             ];
             for (verb, (from, to, cost)) in MOVES.into_iter().zip(ways) {
                 moves.push(json!({ "name": format!("{verb}.{label}"), "from": from, "to": to, "cost": cost }));
@@ -148,9 +161,4 @@ impl<'a> Machine<'a> {
         };
         cells.runs().iter().map(|run| ends(run).into_iter().dedup().join("..")).collect()
     }
-}
-
-fn unused(taken: &Map<String, Value>, stem: &str) -> String {
-    let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}/{number}")));
-    names.find(|name| !taken.contains_key(name)).expect("names never run out")
 }

@@ -1,11 +1,14 @@
 //! Machine functions of LLVM as instances, and allocations as machine functions. `docs/llvm.md` explains the model.
 
+mod banks;
 mod costs;
 mod description;
+mod document;
 mod edits;
 mod events;
 mod forms;
 mod geometry;
+mod gpu;
 mod liveness;
 mod lowering;
 mod machine;
@@ -15,10 +18,12 @@ mod rival;
 mod toolchain;
 mod translation;
 
+pub use banks::{BankTranslation, MOVE_COST, Selected};
 pub use costs::{Costs, Pricing};
 pub use description::{Allocated, Function};
+pub use document::Origin;
 pub use toolchain::{Toolchain, cache_folder};
-pub use translation::{Origin, Translation};
+pub use translation::Translation;
 
 /// What keeps a function, or an allocation of it, from being expressed.
 pub type Obstacle = String;

@@ -10,15 +10,14 @@ use itertools::Itertools;
 
 use super::Obstacle;
 use super::description::Allocated;
+use super::document::checked;
 use super::events::{self, Event, Spot};
 use super::machine::MOVES;
 use super::translation::Translation;
 use crate::allocation::{Action, Allocation, Step};
-use crate::check::{replay, suits};
-use crate::instance::Instance;
-use crate::problem::Problem;
+use crate::check::suits;
 use crate::program::{Block, Inst, Origin, Value};
-use crate::solution::{Kind, Solution, Status};
+use crate::solution::{Kind, Solution};
 use crate::target::{Location, MoveId};
 
 type Demands = BTreeMap<Spot, Value>;
@@ -31,21 +30,7 @@ struct Recovery<'a> {
 impl Translation<'_> {
     /// A checked solution.
     pub fn recover(&self, blocks: &[Vec<Allocated>], engine: &str) -> Result<Solution, Obstacle> {
-        let (allocation, Instance { target, program, fingerprint, .. }) = (recover(self, blocks)?, &self.instance);
-        let breakdown = replay(Kind::Allocation, target, program, &allocation);
-        Ok(Solution {
-            instance: *fingerprint,
-            problem: Problem::default(),
-            status: Status::Feasible,
-            cost: Some(breakdown.map_err(|fault| format!("a fault that the checker finds: {fault}"))?.total()),
-            lower_bound: None,
-            allocation: Some(allocation.into()),
-            engine: Some(engine.into()),
-            notes: Vec::new(),
-            unsupported: None,
-            registers: None,
-            baseline: None,
-        })
+        checked(&self.instance, Kind::Allocation, recover(self, blocks)?, engine)
     }
 }
 

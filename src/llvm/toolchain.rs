@@ -16,8 +16,20 @@ const WHAT_TO_INSTALL: &str = "install LLVM 19 or 22 with its headers and clang,
 macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../llvm/", $name)))),*] };
 }
-const SOURCES: &[(&str, &str)] =
-    &embedded!("plugin.cpp", "apply.h", "describe.h", "registers.h", "rival.h", "subject.h");
+const SOURCES: &[(&str, &str)] = &embedded!(
+    "plugin.cpp",
+    "apply.h",
+    "bank_apply.h",
+    "bank_describe.h",
+    "bank_selector.h",
+    "describe.h",
+    "exchange.h",
+    "phase.h",
+    "registers.h",
+    "registries.h",
+    "rival.h",
+    "subject.h"
+);
 
 pub struct Toolchain {
     pub clang: PathBuf,

@@ -2,24 +2,21 @@
 
 use cranelift_entity::EntityRef;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::description::{Edge, Function};
+use super::description::{Edge, Function, Phase};
+use super::document::{Origin, document};
 use super::forms::{Context, Variant};
 use super::geometry::{Bank, Geometry};
+use super::gpu::{Freezing, Stretch};
 use super::lowering::{Code, lower};
 use super::machine::Machine;
 use super::names::{Name, NameData};
 use super::operation::{Line, Operation};
 use super::{Costs, Obstacle};
-use crate::format::FORMAT;
 use crate::instance::Instance;
 use crate::program::{self, Inst};
 use crate::target::FileId;
-
-/// Keeps the cost of the deepest loops within the format's limit.
-const HIGHEST_FREQUENCY: f64 = 1e8;
 
 pub struct Translation<'a> {
     pub function: &'a Function,
@@ -31,12 +28,6 @@ pub struct Translation<'a> {
     pub banks: Vec<Bank>,
     pub text: String,
     pub instance: Instance,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Origin {
-    pub file: String,
-    pub project: Option<String>,
 }
 
 /// Where the code of an edge goes.
@@ -60,19 +51,13 @@ impl<'a> Translation<'a> {
         let variants = code.blocks.iter().map(|lines| lines.iter().map(variants_of).collect_vec()).collect_vec();
 
         let mut machine = Machine::new(&context);
-        let blocks =
-            (0..function.blocks.len()).map(|index| write_block(&context, &code, index, &variants[index], &mut machine));
+        let freezing = Freezing::new(function, &geometry, &code.blocks)?;
+        let blocks = variants.iter().enumerate();
+        let blocks = blocks.map(|(index, own)| write_block(&context, &code, &freezing, index, own, &mut machine));
         let program = json!({ "blocks": blocks.collect_vec() });
-        let source = origin.map(|origin| format!(" from {}", origin.file)).unwrap_or_default();
-        let comment = format!("Compiled{source} for {}.", function.triple);
-        let mut document = json!({ "format": FORMAT, "name": function.name, "comment": comment });
-        origin
-            .and_then(|own| own.project.as_deref())
-            .into_iter()
-            .for_each(|project| document["project"] = project.into());
-        (document["target"], document["program"]) = (machine.finish(), program);
-        let text = serde_json::to_string_pretty(&document).expect("a tree is JSON");
-        let instance = Instance::from_json(&text).map_err(|error| format!("no valid instance: {}", error.message()))?;
+        let processor = (function.phase == Phase::Gpu).then_some(&function.processor);
+        let machine_name = [&function.triple].into_iter().chain(processor).join(", ");
+        let (text, instance) = document(&function.name, origin, &machine_name, machine.finish(), program)?;
         Ok(Self { function, banks: geometry.banks().into_keys().collect(), geometry, code, variants, text, instance })
     }
 
@@ -108,6 +93,7 @@ pub fn site(function: &Function, from: usize, to: usize) -> Site {
 fn write_block(
     context: &Context,
     code: &Code,
+    freezing: &Freezing,
     index: usize,
     variants: &[Vec<Variant>],
     machine: &mut Machine,
@@ -122,23 +108,29 @@ fn write_block(
             format!("{defs}{sign}{} {uses}", machine.op(operation, variants)).trim_end().to_owned()
         }
     });
-    let freq = |freq: f64| {
-        if context.costs.weighted { (1000.0 * freq.clamp(0.001, HIGHEST_FREQUENCY)).round() / 1000.0 } else { 1.0 }
-    };
     let edge = |data: &Edge| {
-        let mut edge = json!({ "to": format!("bb{}", data.to), "freq": freq(data.freq) });
+        let mut edge = json!({ "to": format!("bb{}", data.to), "freq": context.costs.weight(data.freq) });
         match site(context.function, index, data.to) {
             Site::NewBlock if data.can_split => edge["split_cost"] = context.costs.jump.into(),
             Site::NewBlock => edge["moves"] = false.into(),
             _ => {}
         }
+        if freezing.holds_on_edges_from(index) {
+            edge["frozen"] = json!(freezing.files);
+        }
         edge
     };
     let block = &context.function.blocks[index];
-    json!({
+    let mut tree = json!({
         "name": format!("bb{index}"),
-        "freq": freq(block.freq),
+        "freq": context.costs.weight(block.freq),
         "code": lines.collect_vec(),
         "next": block.edges.iter().map(edge).collect_vec(),
-    })
+    });
+    match freezing.stretch(index, &code.blocks[index]) {
+        Some(Stretch::Before(line)) => tree["frozen"] = json!([{ "files": freezing.files, "before": line }]),
+        Some(Stretch::WholeBlock) => tree["frozen"] = json!([{ "files": freezing.files }]),
+        None => {}
+    }
+    tree
 }

@@ -2,6 +2,7 @@
 
 import bisect
 import json
+import re
 import shutil
 import time
 from collections import Counter
@@ -12,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from ..bench import THREADS
+from . import assembly
 from .corpus import Program
 from .machines import LINKING, VERIFYING, Machine, attempt, counter, llvm_tool
 
 PATIENCE = 600
+FALLBACK = re.compile(rb"^Name: +GISelFailure\S*\n(?:.+\n)*?Function: +(\S+)", re.M)
 
 
 @dataclass
@@ -28,6 +31,9 @@ class Build:
     sizes: dict[tuple[str, str], int] = field(default_factory=dict)
     executed: Counter[tuple[str, str]] = field(default_factory=Counter)
     reports: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    code: dict[tuple[str, str], str] = field(default_factory=dict)
+    # How many functions GlobalISel gave up on.
+    fallbacks: int = 0
 
 
 def fault_in(report: dict[str, Any]) -> str:
@@ -35,7 +41,9 @@ def fault_in(report: dict[str, Any]) -> str:
     return "; ".join(note for note in report["notes"] if note.startswith("internal fault"))
 
 
-def build(program: Program, machine: Machine, folder: Path, ours: Sequence[str | Path] = ()) -> Build:
+def build(
+    program: Program, machine: Machine, folder: Path, ours: Sequence[str | Path] = (), *, keeps_code: bool = False
+) -> Build:
     """`ours` is the command `cc` with its options. Without it, clang compiles alone."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -45,7 +53,12 @@ def build(program: Program, machine: Machine, folder: Path, ours: Sequence[str |
     def compile_one(source: Path) -> tuple[float, str]:
         compiler = [*ours, "--report", f"{source.stem}.jsonl"] if ours else [clang]
         start = time.perf_counter()
-        _, fault = attempt([*compiler, *flags, *VERIFYING, "-c", source], folder)
+        _, fault = attempt([*compiler, *flags, *VERIFYING, "-S" if keeps_code else "-c", source], folder)
+        if keeps_code and not fault:
+            listing = folder / f"{source.stem}.s"
+            code = assembly.functions(listing.read_text(encoding="utf-8"))
+            result.code.update({(source.stem, name): own for name, own in code.items()})
+            _, fault = attempt([clang, *flags, "-c", listing], folder)
         return time.perf_counter() - start, fault and f"{source.name}: {fault}"
 
     with ThreadPoolExecutor(THREADS) as pool:
@@ -54,11 +67,12 @@ def build(program: Program, machine: Machine, folder: Path, ours: Sequence[str |
     for path in folder.glob("*.jsonl"):
         reports = map(json.loads, path.read_bytes().splitlines())
         result.reports |= {(path.stem, report["function"]): report for report in reports}
+    result.fallbacks = sum(len(set(FALLBACK.findall(path.read_bytes()))) for path in folder.glob("*.opt.yaml"))
     objects = [f"{source.stem}.o" for source in program.sources]
     link: list[str | Path] = [clang, *flags, program.driver, *objects, *LINKING, "-Wl,-Map=map", "-o", "program"]
     result.fault = result.fault or attempt(link, folder)[1]
     if not result.fault:
-        run: list[str | Path] = [machine.qemu, "-plugin", counter(), "./program", *program.arguments]
+        run: list[str | Path] = [*machine.qemu, "-plugin", counter(), "./program", *program.arguments]
         result.output, result.fault = attempt(run, folder, PATIENCE)
     if not result.fault:
         count(result, folder, objects)

@@ -30,12 +30,12 @@ def compare(seed: int, machine: Machine, ours: Sequence[str | Path]) -> Outcome 
         flags = [*machine.flags, "-O2", "-w", "-I/usr/include/csmith", "random.c", *LINKING]
         if fault := attempt([llvm_tool("clang"), *flags], folder)[1]:
             return Outcome(seed, f"clang alone: {fault}")
-        expected, fault = attempt([machine.qemu, "./a.out"], folder, SECONDS_FOR_CLANGS)
+        expected, fault = attempt([*machine.qemu, "./a.out"], folder, SECONDS_FOR_CLANGS)
         if fault:
             return None
         if fault := attempt([*ours, "--report", "report", *flags, *VERIFYING], folder)[1]:
             return Outcome(seed, fault)
-        printed, fault = attempt([machine.qemu, "./a.out"], folder, SECONDS_FOR_OURS)
+        printed, fault = attempt([*machine.qemu, "./a.out"], folder, SECONDS_FOR_OURS)
         reports = list(map(json.loads, (folder / "report").read_bytes().splitlines()))
     fault = fault or ("" if printed == expected else "another checksum")
     fault = fault or "".join(map(fault_in, reports))

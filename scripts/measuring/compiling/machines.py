@@ -17,14 +17,29 @@ LLVM_CONFIG = os.environ.get("LLVM_CONFIG", "llvm-config-19")
 class Machine:
     name: str
     flags: tuple[str, ...]
-    qemu: str
+    qemu: tuple[str, ...]
 
 
+AARCH64 = Machine("aarch64", ("--target=aarch64-linux-gnu",), ("qemu-aarch64",))
 MACHINES = (
-    Machine("aarch64", ("--target=aarch64-linux-gnu",), "qemu-aarch64"),
-    Machine("x86-64", ("--target=x86_64-linux-gnu",), "qemu-x86_64"),
-    Machine("rv64", ("--target=riscv64-linux-gnu",), "qemu-riscv64"),
-    Machine("arm32", ("--target=arm-linux-gnueabihf", "-mfpu=neon"), "qemu-arm"),
+    AARCH64,
+    Machine("x86-64", ("--target=x86_64-linux-gnu",), ("qemu-x86_64",)),
+    Machine("rv64", ("--target=riscv64-linux-gnu",), ("qemu-riscv64",)),
+    Machine("arm32", ("--target=arm-linux-gnueabihf", "-mfpu=neon"), ("qemu-arm",)),
+)
+VECTORS = Machine(
+    "rv64gcv",
+    ("--target=riscv64-linux-gnu", "-march=rv64gcv"),
+    ("qemu-riscv64", "-cpu", "rv64,v=true,vlen=128,vext_spec=v1.0"),
+)
+GLOBAL_ISEL = Machine(
+    "global-isel",
+    (
+        *AARCH64.flags,
+        *("-mllvm", "-global-isel", "-mllvm", "-global-isel-abort=0", "-mllvm", "-regbankselect-greedy"),
+        "-foptimization-record-passes=gisel",
+    ),
+    AARCH64.qemu,
 )
 LINKING = ("-static", "-fuse-ld=lld", "-lm")
 VERIFYING = ("-mllvm", "-verify-machineinstrs")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..page import Report
-from . import banks, functions, greedy, labels, llvm, plain, rivals, shape, wide
+from . import banks, functions, global_isel, gpu, greedy, labels, llvm, plain, rivals, shape, vectors, wide
 
 SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "cases": plain.cases,
@@ -16,6 +16,9 @@ SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "rivals": rivals.measure,
     "llvm": llvm.measure,
     "csmith": llvm.measure_random,
+    "gpu": gpu.measure,
+    "vectors": vectors.measure,
+    "global-isel": global_isel.measure,
     "labels": labels.measure,
     "shape": shape.measure,
     "examples": plain.examples,

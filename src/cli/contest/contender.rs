@@ -11,6 +11,7 @@ use super::child::{Ending, Transcript};
 use super::subject::Subject;
 use super::{Refusal, Rules, plain};
 use crate::cli::{Host, inputs};
+use crate::solution::Kind;
 use crate::{BankEngine, Engine};
 
 #[derive(Hash)]
@@ -26,7 +27,7 @@ enum Program {
     /// A shell command.
     External(String),
     /// Solutions that lie beside the instances.
-    Stored(String),
+    Stored(String, Kind),
 }
 
 /// The reference comes first.
@@ -49,12 +50,13 @@ pub fn list(rules: &Rules, engines: Option<&[String]>, externals: &[String]) -> 
     Ok(contenders)
 }
 
-/// Stored solutions answer the plain problem, so they take part only in that.
+/// Stored solutions have no registers taken away, so they take no part if some are.
 pub fn add_stored(contenders: &mut Vec<Contender>, rules: &Rules, instances: &[PathBuf]) {
-    for engine in inputs::stored_engines(instances).into_iter().filter(|_| !rules.banks && rules.reserve.is_none()) {
+    let kind = if rules.banks { Kind::Banks } else { Kind::Allocation };
+    for engine in inputs::stored_engines(instances, kind).into_iter().filter(|_| rules.reserve.is_none()) {
         let is_taken = contenders.iter().any(|other| other.name == engine);
         let name = plain(&if is_taken { format!("stored {engine}") } else { engine.clone() });
-        contenders.push(Contender { name, program: Program::Stored(engine) });
+        contenders.push(Contender { name, program: Program::Stored(engine, kind) });
     }
 }
 
@@ -101,9 +103,9 @@ impl Contender {
 
     /// What stands in for a run, if the solutions are stored. It is read anew each time.
     pub fn stored(&self, subject: &Subject) -> Option<Transcript> {
-        let Program::Stored(engine) = &self.program else { return None };
+        let Program::Stored(engine, kind) = &self.program else { return None };
         let absent = || serde_json::json!({ "format": 1, "unsupported": "no solution is stored" }).to_string();
-        let path = inputs::solution_beside(&subject.path, engine);
+        let path = inputs::solution_beside(&subject.path, engine, *kind);
         let (stdout, stderr, status) = match path.is_file().then(|| std::fs::read_to_string(&path)) {
             Some(Err(error)) => (String::new(), error.to_string(), 1),
             Some(Ok(text)) => (text, String::new(), 0),
@@ -122,7 +124,7 @@ impl Contender {
                 command.args(rules.reserve.as_ref().map(|list| format!("--reserve={list}")));
                 command
             }
-            Program::Stored(_) => unreachable!("a stored solution is only read"),
+            Program::Stored(..) => unreachable!("a stored solution is only read"),
             Program::External(script) => {
                 // The path is a parameter of the script, so the shell never reads it as code.
                 let script = script.replace("'{}'", "{}").replace("\"{}\"", "{}").replace("{}", "\"$1\"");

@@ -1,5 +1,6 @@
 //! `optimal-alloc cc`
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -10,16 +11,22 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::callback::Subject;
 use super::{Exchange, Plan, append_line, compile, plan, unrunnable};
 use crate::atomic::{self, Survives};
 use crate::cli::{Exit, Host, Refusal, complain, plain, positive, seconds};
-use crate::llvm::{Obstacle, Pricing, Toolchain, Translation, cache_folder};
+use crate::llvm::{MOVE_COST, Obstacle, Pricing, Toolchain, cache_folder};
+use crate::problem::Problem;
+use crate::solution::Kind;
 use crate::watch::watch;
-use crate::{Budget, Cost, Options, Solution, Status, check, solve_observed};
+use crate::{BankOptions, Budget, Cost, Options, Solution, Status, check, select_banks_observed, solve_observed};
 
 #[derive(clap::Args)]
 #[command(disable_version_flag = true)]
 pub struct Arguments {
+    /// Select banks for GlobalISel on AArch64, and leave the registers to LLVM
+    #[arg(long)]
+    banks: bool,
     /// What to minimise: `speed`, `size`, or the costs in a JSON file
     #[arg(long, value_name = "COSTS", default_value = "speed")]
     cost: PathBuf,
@@ -65,17 +72,44 @@ struct Report<'a> {
     notes: Vec<String>,
     cached: bool,
     seconds: f64,
+    #[serde(flatten)]
+    banks: Option<BankReport>,
+}
+
+#[derive(Serialize)]
+struct BankReport {
+    moves: Option<Cost>,
+    greedy_moves: Option<Cost>,
+    fast_moves: Option<Cost>,
+    mappings: BTreeSet<&'static str>,
+}
+
+impl BankReport {
+    fn new(subject: &Subject, applied: &Solution) -> Self {
+        let moves = |solution: &Solution| {
+            let cost = check(subject.document().0, solution).ok()?.cross_bank_moves;
+            Some(Cost::from_thousandths(cost.thousandths() / MOVE_COST))
+        };
+        let [greedy_moves, fast_moves] = [0, 1].map(|rival| subject.rivals[rival].1.as_ref().ok().and_then(moves));
+        Self { moves: moves(applied), greedy_moves, fast_moves, mappings: subject.mappings_in(applied) }
+    }
 }
 
 /// The exit status is clang's.
 pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
     let (pricing, toolchain) = (Pricing::named(&arguments.cost)?, Toolchain::find()?);
-    let plan = plan(&toolchain, &arguments.clang)?;
+    let plan = plan(&toolchain, &arguments.clang, arguments.banks)?;
     if let Plan::Bypass(reason) = plan {
         complain(format!("optimal-alloc: note: {reason}"));
     }
     let status = if plan == Plan::Allocate {
-        compile(host, &toolchain, &arguments.clang, (pricing, super::Job::Compile(arguments.job.clone())))?.0
+        compile(
+            host,
+            &toolchain,
+            &arguments.clang,
+            (arguments.banks, pricing, super::Job::Compile(arguments.job.clone())),
+        )?
+        .0
     } else {
         Command::new(&toolchain.clang)
             .args(&arguments.clang)
@@ -90,15 +124,13 @@ impl Job {
         &self,
         exchange: &Exchange,
         function: &str,
-        translation: Result<Translation, Obstacle>,
+        subject: Result<Subject, Obstacle>,
     ) -> Result<(), Refusal> {
         let (start, mut report) = (Instant::now(), Report { function, ..Report::default() });
-        match translation.and_then(|translation| self.allocate(exchange, &translation, &mut report)) {
+        match subject.and_then(|subject| self.allocate(&subject, &mut report)) {
             Ok(edits) => exchange.write("edits", &edits)?,
             Err(obstacle) => {
-                complain(plain(&format!(
-                    "optimal-alloc: note: `{function}` is left to LLVM's allocator, because of {obstacle}"
-                )));
+                complain(plain(&format!("optimal-alloc: note: `{function}` is left to LLVM, because of {obstacle}")));
                 report.obstacle = Some(obstacle);
             }
         }
@@ -109,15 +141,10 @@ impl Job {
         self.report.iter().try_for_each(|path| append_line(path, &report))
     }
 
-    fn allocate(
-        &self,
-        exchange: &Exchange,
-        translation: &Translation,
-        report: &mut Report,
-    ) -> Result<serde_json::Value, Obstacle> {
-        let (instance, greedy) = (&translation.instance, exchange.rival(translation, "greedy"));
+    fn allocate(&self, subject: &Subject, report: &mut Report) -> Result<serde_json::Value, Obstacle> {
+        let (instance, greedy) = (subject.document().0, subject.rivals[0].1.clone());
         (report.instructions, report.greedy_obstacle) = (Some(instance.program.insts.len()), greedy.clone().err());
-        let ours = self.recall_or_search(translation, report)?;
+        let ours = self.recall_or_search(subject, report)?;
         let greedy = greedy.ok();
         (report.lower_bound, report.greedy_cost) = (ours.lower_bound, greedy.as_ref().and_then(Solution::cost));
         report.notes = ours.notes.clone();
@@ -131,20 +158,22 @@ impl Job {
         let is_proved = best.cost.is_some() && best.cost == report.lower_bound;
         report.status = Some(if is_proved { Status::Optimal } else { best.status }.name());
         (report.cost, report.engine) = (best.cost, best.engine.clone());
-        translation.edits(&best)
+        report.banks = (subject.kind() == Kind::Banks).then(|| BankReport::new(subject, &best));
+        subject.edits(&best)
     }
 
-    fn recall_or_search(&self, translation: &Translation, report: &mut Report) -> Result<Solution, Obstacle> {
+    fn recall_or_search(&self, subject: &Subject, report: &mut Report) -> Result<Solution, Obstacle> {
         if self.no_cache {
-            return self.search(translation);
+            return self.search(subject);
         }
-        let (instance, file) = (&translation.instance, self.cache_file(translation));
-        let is_valid = |own: &Solution| own.problem == Default::default() && check(instance, own).is_ok();
+        let (instance, file) = (subject.document().0, self.cache_file(subject));
+        let problem = Problem { kind: subject.kind(), ..Problem::default() };
+        let is_valid = |own: &Solution| own.problem == problem && check(instance, own).is_ok();
         if let Some(cached) = Solution::read(instance, &file).ok().filter(is_valid) {
             report.cached = true;
             return Ok(cached);
         }
-        let solution = self.search(translation)?;
+        let solution = self.search(subject)?;
         if let Ok(text) = solution.to_json(instance) {
             let folder = file.parent().expect("it is in the cache");
             // A cache that cannot be written only costs time.
@@ -154,21 +183,24 @@ impl Job {
         Ok(solution)
     }
 
-    fn search(&self, translation: &Translation) -> Result<Solution, Obstacle> {
+    fn search(&self, subject: &Subject) -> Result<Solution, Obstacle> {
         let budget = match self.effort {
             Some(effort) => Budget::default().with_work_limit(effort),
             None => Budget::default().with_time_limit(self.time_limit),
         };
         let options = Options { threads: self.threads, ..Options::default() };
-        let search = move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| {
-            solve_observed(instance, &options, budget, observer)
+        let kind = subject.kind();
+        let search = move |instance: &_, budget: &_, observer: &mut dyn FnMut(&_)| match kind {
+            Kind::Banks => select_banks_observed(instance, &BankOptions::default(), budget, observer),
+            Kind::Allocation => solve_observed(instance, &options, budget, observer),
         };
-        watch(Arc::new(translation.instance.clone()), &budget, search, |_| false)
+        watch(Arc::new(subject.document().0.clone()), &budget, search, |_| false)
             .map_err(|error| error.message().into())
     }
 
-    fn cache_file(&self, translation: &Translation) -> PathBuf {
-        let key = format!("{} {:?} {:?} {}", env!("CARGO_PKG_VERSION"), self.time_limit, self.effort, translation.text);
+    fn cache_file(&self, subject: &Subject) -> PathBuf {
+        let key =
+            format!("{} {:?} {:?} {}", env!("CARGO_PKG_VERSION"), self.time_limit, self.effort, subject.document().1);
         cache_folder().join("allocations").join(format!("{}.json", hex::encode(Sha256::digest(key))))
     }
 }

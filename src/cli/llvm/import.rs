@@ -8,20 +8,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::callback::Subject;
 use super::{Exchange, Plan, append_line, compile, plan};
 use crate::atomic::{self, Survives};
 use crate::cli::inputs::solution_beside;
 use crate::cli::output::unwritable;
 use crate::cli::{Exit, Host, Refusal, complain, plain, print};
 use crate::format::FORMAT;
-use crate::llvm::{Obstacle, Origin, Pricing, Toolchain, Translation};
+use crate::llvm::{Obstacle, Origin, Pricing, Toolchain};
 
-pub const RIVALS: [&str; 3] = ["greedy", "basic", "pbqp"];
 const LONGEST_STEM: usize = 120;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A C file, or LLVM IR in a `.ll` or `.bc` file
+    /// A C or OpenCL file, or LLVM IR in a `.ll` or `.bc` file
     file: PathBuf,
     /// Compile for this machine, such as `aarch64-linux-gnu` [default: clang's]
     #[arg(long, value_name = "TRIPLE")]
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Write the instances, and LLVM's allocations of them, to this folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Write instances of bank selection, from GlobalISel on AArch64
+    #[arg(long)]
+    banks: bool,
     /// What to minimise: `speed`, `size`, or the costs in a JSON file
     #[arg(long, value_name = "COSTS", default_value = "speed")]
     cost: PathBuf,
@@ -47,7 +50,7 @@ pub struct Job {
 }
 
 /// For one function, what stood in the way of the instance, or else of each rival's solution.
-type Outcome = Result<[Option<Obstacle>; RIVALS.len()], Obstacle>;
+type Outcome = Result<Vec<(String, Option<Obstacle>)>, Obstacle>;
 
 pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
     let Arguments { file, out, .. } = arguments;
@@ -65,14 +68,18 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
             .filter(|_| is_ir),
     );
     words.extend(arguments.clang.iter().cloned().chain([source.into()]));
-    if let Plan::Bypass(reason) = plan(&toolchain, &words)? {
+    if let Plan::Bypass(reason) = plan(&toolchain, &words, arguments.banks)? {
         return Err(Refusal::new(format!("nothing can be imported: {reason}"), "leave out `-O0` and `-flto`"));
     }
 
     std::fs::create_dir_all(out).map_err(|error| unwritable(out, &error))?;
     let origin = Origin { file: file.to_string_lossy().into(), project: arguments.project.clone() };
-    let (status, folder) =
-        compile(host, &toolchain, &words, (pricing, super::Job::Import(Job { origin, out: out.clone() })))?;
+    let (status, folder) = compile(
+        host,
+        &toolchain,
+        &words,
+        (arguments.banks, pricing, super::Job::Import(Job { origin, out: out.clone() })),
+    )?;
     if !status.success() {
         return Err(Refusal::new(
             format!("clang could not compile `{}`", file.display()),
@@ -93,9 +100,9 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
 fn summary(outcomes: &[Outcome], out: &Path) -> String {
     let written = outcomes.iter().flatten().collect_vec();
     let mut lines = vec![format!("wrote {} of {} functions to {}", written.len(), outcomes.len(), out.display())];
-    for (index, rival) in RIVALS.iter().enumerate() {
-        let obstacles = written.iter().filter_map(|own| own[index].as_ref()).counts();
-        lines.push(format!("llvm-{rival}: {} checked solutions", written.len() - obstacles.values().sum::<usize>()));
+    for (index, (engine, _)) in written.first().copied().into_iter().flatten().enumerate() {
+        let obstacles = written.iter().filter_map(|own| own[index].1.as_ref()).counts();
+        lines.push(format!("{engine}: {} checked solutions", written.len() - obstacles.values().sum::<usize>()));
         lines.extend(
             obstacles
                 .into_iter()
@@ -111,10 +118,13 @@ impl Job {
         &self,
         exchange: &Exchange,
         function: &str,
-        translation: Result<Translation, Obstacle>,
+        subject: Result<Subject, Obstacle>,
     ) -> Result<(), Refusal> {
-        let outcome: Outcome = match translation {
-            Ok(translation) => Ok(self.store(exchange, &translation)?),
+        let outcome: Outcome = match subject {
+            Ok(subject) => {
+                self.store(function, &subject)?;
+                Ok(subject.rivals.into_iter().map(|(engine, solution)| (engine, solution.err())).collect())
+            }
             Err(obstacle) => {
                 complain(plain(&format!("warning: `{function}` was left out, because of {obstacle}")));
                 Err(obstacle)
@@ -123,39 +133,34 @@ impl Job {
         append_line(&exchange.path("outcomes"), &outcome)
     }
 
-    fn store(
-        &self,
-        exchange: &Exchange,
-        translation: &Translation,
-    ) -> Result<[Option<Obstacle>; RIVALS.len()], Refusal> {
+    fn store(&self, function: &str, subject: &Subject) -> Result<(), Refusal> {
         let write = |path: &Path, text: &str| {
             atomic::replace(path, &self.out, format!("{text}\n").as_bytes(), Survives::Kill)
                 .map_err(|error| unwritable(path, &error))
         };
-        let path = self.path_for(translation);
-        write(&path, &translation.text)?;
-        let solutions = RIVALS.map(|rival| exchange.rival(translation, rival));
-        for (rival, solution) in RIVALS.iter().zip(&solutions) {
-            let engine = format!("llvm-{rival}");
+        let (instance, text) = subject.document();
+        let path = self.path_for(function, text);
+        write(&path, text)?;
+        for (engine, solution) in &subject.rivals {
             let text = match solution {
-                Ok(solution) => solution.to_json(&translation.instance).expect("it has passed the checker"),
+                Ok(solution) => solution.to_json(instance).expect("it has passed the checker"),
                 Err(why) => {
                     json!({ "format": FORMAT, "status": "unknown", "engine": engine, "unsupported": why }).to_string()
                 }
             };
-            write(&solution_beside(&path, &engine), &text)?;
+            write(&solution_beside(&path, engine, subject.kind()), &text)?;
         }
-        Ok(solutions.map(Result::err))
+        Ok(())
     }
 
     /// Named after the function. It replaces only an earlier import of that function, from the same file and target.
-    fn path_for(&self, translation: &Translation) -> PathBuf {
+    fn path_for(&self, function: &str, text: &str) -> PathBuf {
         let identity = |text: &str| {
             serde_json::from_str(text).map(|tree: serde_json::Value| json!([tree["name"], tree["comment"]])).ok()
         };
-        let own = identity(&translation.text).expect("an instance is JSON");
+        let own = identity(text).expect("an instance is JSON");
         let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-        let stem: String = translation.function.name.chars().take(LONGEST_STEM).map(safe).collect();
+        let stem: String = function.chars().take(LONGEST_STEM).map(safe).collect();
         let plain = self.out.join(format!("{stem}.json"));
         let is_free =
             !plain.exists() || std::fs::read_to_string(&plain).is_ok_and(|text| identity(&text).as_ref() == Some(&own));

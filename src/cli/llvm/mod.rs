@@ -1,5 +1,6 @@
 //! The commands that go through clang. Clang loads the plugin, which calls this program back for each function.
 
+mod callback;
 pub mod cc;
 pub mod import;
 
@@ -12,22 +13,18 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::output::unwritable;
-use super::{Exit, Host, Refusal, complain};
-use crate::Solution;
-use crate::llvm::{Allocated, Function, Obstacle, Pricing, Toolchain, Translation};
+use super::{Host, Refusal, complain};
+use crate::llvm::{Origin, Pricing, Toolchain};
+pub use callback::{Callback, callback};
 
 pub const CALLBACK: &str = "llvm-function";
+/// What GlobalISel cannot compile is left to SelectionDAG.
+const GLOBAL_ISEL: [&str; 3] = ["-global-isel=1", "-global-isel-abort=0", "-regbankselect-greedy"];
 
-#[derive(clap::Args)]
-pub struct Callback {
-    folder: PathBuf,
-    #[arg(allow_hyphen_values = true)]
-    function: String,
-}
-
-/// The plugin reads `rivals` and `command`.
+/// The plugin reads `banks`, `rivals` and `command`.
 #[derive(Serialize, Deserialize)]
 struct Request {
+    banks: bool,
     rivals: Vec<String>,
     command: Vec<String>,
     pricing: Pricing,
@@ -38,6 +35,12 @@ struct Request {
 enum Job {
     Import(import::Job),
     Compile(cc::Job),
+}
+
+impl Job {
+    fn origin(&self) -> Option<&Origin> {
+        if let Self::Import(job) = self { Some(&job.origin) } else { None }
+    }
 }
 
 /// The folder in which the plugin and the callback leave files for each other.
@@ -57,12 +60,6 @@ impl Exchange<'_> {
             serde_json::to_vec(content).map_err(|error| Refusal::new(error, "use paths that are valid UTF-8"))?;
         std::fs::write(self.path(name), text).map_err(|error| unwritable(self.0, &error))
     }
-
-    /// What one of LLVM's allocators made of the function, once the checker has accepted it.
-    fn rival(&self, translation: &Translation, name: &str) -> Result<Solution, Obstacle> {
-        let blocks: Vec<Vec<Allocated>> = self.read(name).ok_or("an allocator that failed or ran out of time")?;
-        translation.recover(&blocks, &format!("llvm-{name}"))
-    }
 }
 
 /// Runs clang with the plugin. The exchange lasts as long as the result does.
@@ -70,15 +67,16 @@ fn compile(
     host: &Host,
     toolchain: &Toolchain,
     words: &[OsString],
-    (pricing, job): (Pricing, Job),
+    (banks, pricing, job): (bool, Pricing, Job),
 ) -> Result<(ExitStatus, TempDir), Refusal> {
     let plugin =
         toolchain.plugin(|version| complain(format!("optimal-alloc: building the plugin for LLVM {version}, once")))?;
     let folder = tempfile::tempdir().map_err(|error| unwritable(&std::env::temp_dir(), &error))?;
     let own = [host.program.as_os_str()].into_iter().chain(host.arguments.iter().map(OsString::as_os_str));
     let command = own.chain([CALLBACK.as_ref(), folder.path().as_os_str(), "--".as_ref()]);
-    let rivals = if matches!(job, Job::Import(_)) { &import::RIVALS[..] } else { &["greedy"] };
+    let rivals = if matches!(job, Job::Import(_)) { &["greedy", "basic", "pbqp"][..] } else { &["greedy"] };
     let request = Request {
+        banks,
         rivals: rivals.iter().map(|&name| name.into()).collect(),
         command: command.map(|word| word.to_string_lossy().into()).collect(),
         pricing,
@@ -87,7 +85,8 @@ fn compile(
     Exchange(folder.path()).write("request", &request)?;
 
     let mut clang = Command::new(&toolchain.clang);
-    clang.args(["-Xclang", "-load", "-Xclang"]).arg(plugin).args(["-Xclang", "-mllvm", "-Xclang", "-regalloc=optimal"]);
+    clang.args(["-Xclang", "-load", "-Xclang"]).arg(plugin);
+    clang.args(GLOBAL_ISEL.iter().filter(|_| banks).flat_map(|flag| ["-Xclang", "-mllvm", "-Xclang", flag]));
     let status = clang.args(words).env("OPTIMAL_ALLOC_EXCHANGE", folder.path()).status();
     Ok((status.map_err(|error| unrunnable(toolchain, &error))?, folder))
 }
@@ -101,7 +100,7 @@ enum Plan {
     NoCode,
 }
 
-fn plan(toolchain: &Toolchain, words: &[OsString]) -> Result<Plan, Refusal> {
+fn plan(toolchain: &Toolchain, words: &[OsString], banks: bool) -> Result<Plan, Refusal> {
     let output = Command::new(&toolchain.clang).arg("-###").args(words).output();
     let text = output.map_err(|error| unrunnable(toolchain, &error))?.stderr;
     let text = String::from_utf8_lossy(&text);
@@ -115,26 +114,16 @@ fn plan(toolchain: &Toolchain, words: &[OsString]) -> Result<Plan, Refusal> {
             false => Plan::NoCode,
         }
     });
-    Ok(plans.rfind(|plan| *plan != Plan::NoCode).unwrap_or(Plan::NoCode))
+    let plan = plans.rfind(|plan| *plan != Plan::NoCode).unwrap_or(Plan::NoCode);
+    let is_aarch64 = ["aarch64-", "arm64-"].iter().any(|name| text.contains(&format!(r#" "-triple" "{name}"#)));
+    if banks && plan == Plan::Allocate && !is_aarch64 {
+        return Err(Refusal::new("`--banks` selects banks only for AArch64", "add `--target=aarch64-linux-gnu`"));
+    }
+    Ok(plan)
 }
 
 fn unrunnable(toolchain: &Toolchain, error: &std::io::Error) -> Refusal {
     Refusal::new(format!("cannot run `{}`: {error}", toolchain.clang.display()), "check that installation of LLVM")
-}
-
-pub fn callback(Callback { folder, function: name }: &Callback) -> Result<Exit, Refusal> {
-    let exchange = Exchange(folder);
-    let request: Request =
-        exchange.read("request").ok_or_else(|| Refusal::new("only the plugin runs this", "use `import` or `cc`"))?;
-    let function: Option<Function> = exchange.read("function");
-    let origin = if let Job::Import(job) = &request.job { Some(&job.origin) } else { None };
-    let translation = function.as_ref().ok_or_else(|| "something that the plugin failed to describe".into());
-    let translation = translation.and_then(|own| Translation::new(own, &request.pricing.on(&own.triple), origin));
-    match &request.job {
-        Job::Import(job) => job.run(&exchange, name, translation),
-        Job::Compile(job) => job.run(&exchange, name, translation),
-    }
-    .map(|()| Exit::Success)
 }
 
 /// One write, so that the lines of parallel compilers do not mix.

@@ -1,0 +1,60 @@
+// Stands in for GlobalISel's RegBankSelect. LLVM's `fast` mode runs first, and the edits start from what it leaves.
+#pragma once
+
+#include "bank_apply.h"
+#include "bank_describe.h"
+#include "llvm/CodeGen/GlobalISel/RegBankSelect.h"
+#include "llvm/IR/LegacyPassManagers.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace optimal_alloc {
+
+class BankSelector : public RegBankSelect {
+public:
+  // No registry leads to this pass, so it takes the place of the usual one in the finished pipeline.
+  // That has to be in `greedy` mode, for block frequencies to be there.
+  static BankSelector *replaceUsual(PMDataManager &Manager, Module &M, const Exchange &Files) {
+    struct Opener : PMDataManager {
+      static auto passes() { return &Opener::PassVector; }
+    };
+    for (Pass *&Own : Manager.*Opener::passes())
+      if (Own->getPassID() == &RegBankSelect::ID) {
+        auto *Selector = new BankSelector(Files);
+        Own = Selector;
+        Own->setResolver(new AnalysisResolver(Manager));
+        Own->doInitialization(M);
+        return Selector;
+      }
+    report_fatal_error("optimal-alloc: --banks needs GlobalISel, which an argument has turned off", false);
+  }
+
+  bool runOnMachineFunction(MachineFunction &MF) override {
+    auto Select = [&](Mode How) {
+      SaveAndRestore Chosen(OptMode, How);
+      RegBankSelect::runOnMachineFunction(MF);
+    };
+    for (auto [Name, How] : {std::pair("function", Fast), std::pair("greedy", Greedy)})
+      Files.writeFromACopy(Name, [&, How = How] {
+        Select(How);
+        return BankDescriber(MF, getAnalysis<MachineBlockFrequencyInfoWrapperPass>().getMBFI()).describe();
+      });
+    std::optional<json::Object> Edits = Files.ask(json::fixUTF8(MF.getName()));
+    Select(Fast);
+    if ((HasEdited = Edits.has_value()))
+      BankEditor(MF).apply(*Edits);
+    return true;
+  }
+
+  // For a later pass to call.
+  void noteFallback(const MachineFunction &MF) const {
+    if (HasEdited && !MF.getProperties().hasProperty(MachineFunctionProperties::Property::Selected))
+      errs() << "optimal-alloc: note: GlobalISel could not select `" << MF.getName() << "`, so its banks were not used\n";
+  }
+
+private:
+  const Exchange &Files;
+  bool HasEdited = false;
+
+  explicit BankSelector(const Exchange &Files) : Files(Files) {}
+};
+} // namespace optimal_alloc

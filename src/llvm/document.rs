@@ -1,0 +1,66 @@
+//! What the translations of allocation and of bank selection have in common.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::Obstacle;
+use crate::allocation::Allocation;
+use crate::check::{check, replay};
+use crate::format::FORMAT;
+use crate::instance::Instance;
+use crate::problem::Problem;
+use crate::solution::{Kind, Solution, Status};
+
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub file: String,
+    pub project: Option<String>,
+}
+
+/// An instance, and its text.
+pub fn document(
+    name: &str,
+    origin: Option<&Origin>,
+    machine: &str,
+    target: Value,
+    program: Value,
+) -> Result<(String, Instance), Obstacle> {
+    let source = origin.map(|origin| format!(" from {}", origin.file)).unwrap_or_default();
+    let mut tree = json!({ "format": FORMAT, "name": name, "comment": format!("Compiled{source} for {machine}.") });
+    if let Some(project) = origin.and_then(|own| own.project.as_deref()) {
+        tree["project"] = project.into();
+    }
+    (tree["target"], tree["program"]) = (target, program);
+    let text = serde_json::to_string_pretty(&tree).expect("a tree is JSON");
+    let instance = Instance::from_json(&text).map_err(|error| format!("no valid instance: {}", error.message()))?;
+    Ok((text, instance))
+}
+
+pub fn unused(taken: &Map<String, Value>, stem: &str) -> String {
+    let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}/{number}")));
+    names.find(|name| !taken.contains_key(name)).expect("names never run out")
+}
+
+/// What LLVM did, at the checker's price.
+pub fn checked(instance: &Instance, kind: Kind, allocation: Allocation, engine: &str) -> Result<Solution, Obstacle> {
+    let breakdown = replay(kind, &instance.target, &instance.program, &allocation);
+    Ok(Solution {
+        instance: instance.fingerprint,
+        problem: Problem { kind, ..Problem::default() },
+        status: Status::Feasible,
+        cost: Some(breakdown.map_err(|fault| format!("a fault that the checker finds: {fault}"))?.total()),
+        lower_bound: None,
+        allocation: Some(allocation.into()),
+        engine: Some(engine.into()),
+        notes: Vec::new(),
+        unsupported: None,
+        registers: None,
+        baseline: None,
+    })
+}
+
+pub fn applicable<'a>(instance: &Instance, solution: &'a Solution) -> Result<&'a Allocation, Obstacle> {
+    let allocation = solution.allocation.as_ref().ok_or("a search that found no allocation")?;
+    check(instance, solution).map_err(|fault| format!("an allocation that the checker rejects: {fault}"))?;
+    Ok(allocation)
+}
