@@ -28,6 +28,11 @@ def _scratch(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def cc(binary):
+    return [binary, "cc", "--no-cache", "--threads", "1", "--time-limit", "0.1"]
+
+
+@pytest.fixture
 def command(binary):
     def run(words, status=0):
         ended = subprocess.run([binary, *words.split()], capture_output=True, text=True, timeout=600)

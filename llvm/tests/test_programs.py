@@ -7,14 +7,9 @@ import pytest
 
 from measuring.compiling import csmith
 from measuring.compiling.builds import build, fault_in
-from measuring.compiling.machines import LINKING, MACHINES, VERIFYING, attempt, llvm_tool
+from measuring.compiling.machines import LINKING, MACHINES, VECTORS, VERIFYING, attempt, llvm_tool
 
 on_each_machine = pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
-
-
-@pytest.fixture
-def cc(binary):
-    return [binary, "cc", "--no-cache", "--threads", "1", "--time-limit", "0.1"]
 
 
 @on_each_machine
@@ -38,15 +33,19 @@ def test_random_programs_print_the_same_checksum(machine, cc):
 
 
 @pytest.mark.parametrize(
-    "machine", [own for own in MACHINES if own.name in ("aarch64", "arm32")], ids=lambda own: own.name
+    ("machine", "source"),
+    [*((own, "lanes.c") for own in MACHINES if own.name in ("aarch64", "arm32")), (VECTORS, "vectors.c")],
+    ids=lambda own: getattr(own, "name", own),
 )
-def test_parts_and_lanes_of_neon_vectors_survive(machine, cc, tmp_path):
+def test_parts_lanes_and_groups_of_vectors_survive(machine, source, cc, tmp_path):
     def printed_by(*compiler):
-        words = [*machine.flags, "-O2", *VERIFYING, Path(__file__).with_name("lanes.c"), *LINKING]
+        words = [*machine.flags, "-O2", *VERIFYING, Path(__file__).with_name(source), *LINKING]
         assert attempt([*compiler, *words], tmp_path)[1] == ""
         return attempt([*machine.qemu, "./a.out"], tmp_path)
 
     expected, fault = printed_by(llvm_tool("clang"))
     assert not fault
     assert printed_by(*cc, "--report", "report") == (expected, "")
-    assert not any(json.loads(line)["obstacle"] for line in Path("report").read_bytes().splitlines())
+    reports = [json.loads(line) for line in Path("report").read_bytes().splitlines()]
+    assert not any(report["obstacle"] or fault_in(report) for report in reports)
+    assert sum(report["function"].endswith(".vectors") for report in reports) >= (5 if machine == VECTORS else 0)

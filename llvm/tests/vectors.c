@@ -10,14 +10,12 @@ static uint8_t pixels[4 * COUNT];
 APART void groups(size_t count) {
     for (size_t at = 0, length; at < count; at += length) {
         length = __riscv_vsetvl_e32m8(count - at);
-        vint32m8_t rows[5];
-        for (int row = 0; row < 5; row++)
-            rows[row] = __riscv_vle32_v_i32m8(a + row * COUNT + at, length);
-        for (int round = 0; round < 3; round++)
-            for (int row = 0; row < 5; row++)
-                rows[row] = __riscv_vmacc(rows[row], rows[(row + 1) % 5], rows[(row + 3) % 5], length);
-        for (int row = 0; row < 5; row++)
-            __riscv_vse32(a + row * COUNT + at, rows[row], length);
+#define LOAD(row) r##row = __riscv_vle32_v_i32m8(a + row * COUNT + at, length)
+#define MIX(to, x, y) r##to = __riscv_vmacc(r##to, r##x, r##y, length)
+#define STORE(row) __riscv_vse32(a + row * COUNT + at, r##row, length)
+        vint32m8_t LOAD(0), LOAD(1), LOAD(2), LOAD(3), LOAD(4);
+        MIX(0, 1, 3), MIX(1, 2, 4), MIX(2, 3, 0), MIX(3, 4, 1), MIX(4, 0, 2);
+        STORE(0), STORE(1), STORE(2), STORE(3), STORE(4);
     }
 }
 

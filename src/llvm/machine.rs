@@ -139,7 +139,8 @@ impl<'a> Machine<'a> {
         let mut described = (0..data.count).step_by(align as usize).map(|start| Location { file, start, width });
         let is_exact = described.all(|location| (only.overlap(location) == width) == locations.contains(&location));
         let place = if locations.len() > 1 && is_exact {
-            let name = unused(&self.classes, label);
+            let is_a_register = self.cell_names.values().any(|own| own.eq_ignore_ascii_case(label));
+            let name = unused(&self.classes, &format!("{label}{}", if is_a_register { ".any" } else { "" }));
             let class = json!({ "file": data.name, "width": width, "align": align, "only": self.ranges(&only) });
             self.classes.insert(name.clone(), class);
             name

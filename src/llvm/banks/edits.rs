@@ -30,7 +30,6 @@ struct Phi {
 
 struct Editor<'a> {
     translation: &'a BankTranslation<'a>,
-    instructions: Vec<&'a Instruction>,
     definitions: BTreeMap<Value, &'a Operand>,
     /// The registers that are new or change their bank, each with one of its type.
     declared: BTreeMap<Register, (Register, Bank)>,
@@ -42,7 +41,6 @@ impl BankTranslation<'_> {
         let (allocation, program, fast) = (applicable(&self.instance, solution)?, &self.instance.program, self.fast);
         let mut editor = Editor {
             translation: self,
-            instructions: fast.kept().collect(),
             definitions: fast.definitions(program).collect(),
             declared: BTreeMap::new(),
             next: fast.register_count,
@@ -126,7 +124,7 @@ impl<'a> Editor<'a> {
                     held.insert((location, def), register);
                 }
                 let uses = uses.iter().copied().zip(data.used_values()).map(|own| held[&own]).collect();
-                Edit::Run { instruction: self.instructions[inst.index()], uses }
+                Edit::Run { instruction: self.translation.instruction(inst), uses }
             }
             Action::Move { value: Some(value), .. } => {
                 let (to, from) = (self.fresh((operands[Move::DST], value)), held[&(operands[Move::SRC], value)]);

@@ -17,8 +17,7 @@ pub const MOVE_COST: u64 = 100;
 
 pub struct BankTranslation<'a> {
     pub(super) fast: &'a Selected,
-    /// By instruction of the instance.
-    forms: Vec<Vec<Form>>,
+    originals: BTreeMap<Inst, (&'a Instruction, Vec<Form>)>,
     pub text: String,
     pub instance: Instance,
 }
@@ -31,7 +30,7 @@ pub struct Form {
 }
 
 impl Selected {
-    pub(super) fn kept(&self) -> impl Iterator<Item = &Instruction> {
+    fn kept(&self) -> impl Iterator<Item = &Instruction> {
         self.blocks.iter().flat_map(Block::kept)
     }
 
@@ -70,11 +69,16 @@ impl<'a> BankTranslation<'a> {
         let target = json!({ "files": files, "moves": moves.collect_vec(), "ops": ops });
         let (text, instance) =
             document(&fast.name, origin, &format!("{}, by GlobalISel", fast.triple), target, program)?;
-        Ok(Self { fast, forms, text, instance })
+        let insts = instance.program.blocks.values().flat_map(|block| block.insts.iter().copied());
+        Ok(Self { fast, originals: insts.zip(fast.kept().zip(forms)).collect(), text, instance })
     }
 
     pub(super) fn forms(&self, inst: Inst) -> &[Form] {
-        &self.forms[inst.as_u32() as usize]
+        &self.originals[&inst].1
+    }
+
+    pub(super) fn instruction(&self, inst: Inst) -> &'a Instruction {
+        self.originals[&inst].0
     }
 }
 
