@@ -30,7 +30,10 @@ inline json::Value describeAllocation(Subject S, const SlotIndexes &Indexes, Arr
         json::Object Operand{{"position", MO.getOperandNo()}, {"is_def", MO.isDef()}, {"is_implicit", MO.isImplicit()}};
         MCRegister Whole = MO.getReg().isVirtual() ? Assigned.getPhys(MO.getReg()) : MO.getReg().asMCReg();
         unsigned Part = MI.isSubregToReg() && MO.isDef() ? MI.getOperand(3).getImm() : MO.getSubReg();
-        Operand["register"] = (Part ? S.TRI.getSubReg(Whole, Part) : Whole).id();
+        MCRegister Named = Part ? S.TRI.getSubReg(Whole, Part) : Whole;
+        Operand["register"] = Named.id();
+        if (Named && (MI.isCopyLike() || !Ids.count(&MI)))
+          Operand["parts"] = json::Array(map_range(S.TRI.subregs(Named), [](MCPhysReg Reg) { return unsigned(Reg); }));
         if (MO.getReg().isVirtual())
           Operand["virtual"] = Assigned.getOriginal(MO.getReg()).virtRegIndex();
         Operands.push_back(std::move(Operand));

@@ -6,6 +6,8 @@ __kernel void multiply(__global const float *a, __global const float *b, __globa
     float32 sum = sums[thread];
     for (int index = 0; index < count; index++)
         sum = __builtin_amdgcn_mfma_f32_32x32x1f32(a[index * 64 + thread], b[index * 64 + thread], sum, 0, 0, 0);
+    // Later versions of LLVM would rather multiply in vector registers.
+    __asm__ volatile("" : "+a"(sum));
     sums[thread] = sum;
 }
 

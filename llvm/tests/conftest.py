@@ -29,7 +29,7 @@ def _scratch(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def cc(binary):
-    return [binary, "cc", "--no-cache", "--threads", "1", "--time-limit", "0.1"]
+    return [binary, "cc", "--no-cache", "--threads", "1", "--effort", "6000"]
 
 
 @pytest.fixture

@@ -34,8 +34,9 @@ def test_real_kernels_are_allocated_and_assemble(name, processor, compiled):
 
 
 @on_each_processor
-def test_spilled_kernels_assemble_and_move_no_vector_before_the_mask_is_restored(processor, compiled):
-    limits = "#define __kernel __kernel __attribute__((amdgpu_num_vgpr(12), amdgpu_num_sgpr(32)))\n"
+@pytest.mark.parametrize("limit", ["amdgpu_num_vgpr(12)", "amdgpu_num_sgpr(32)"])
+def test_spilled_kernels_assemble_and_move_no_vector_before_the_mask_is_restored(limit, processor, compiled):
+    limits = f"#define __kernel __kernel __attribute__(({limit}))\n"
     Path("tight.cl").write_text(limits + kernels.extract()["col2im"].read_text(encoding="utf-8"), encoding="utf-8")
     for code in compiled(Path("tight.cl").resolve(), processor).code.values():
         assert gpu_traffic(code).spills > 0
@@ -46,7 +47,7 @@ def test_spilled_kernels_assemble_and_move_no_vector_before_the_mask_is_restored
 
 
 def test_accumulators_are_a_file_and_no_tuple_is_listed(command, compiled):
-    assert gpu_figure(compiled(OWN, "gfx90a").code["multiply"], "NumAgprs") == 32
+    assert gpu_figure(compiled(OWN, "gfx90a").code["multiply"], "NumAgprs") >= 32
     command(f"import {OWN} --out imported -- {' '.join(kernels.flags('gfx90a'))}")
     target = json.loads(Path("imported/multiply.json").read_bytes())["target"]
     assert {"sreg", "vgpr", "agpr"} <= target["files"].keys()

@@ -158,6 +158,9 @@ pub struct Assigned {
     pub is_def: bool,
     pub is_implicit: bool,
     pub register: RegisterId,
+    /// Sub-registers, at any depth. Only for copies and inserted code.
+    #[serde(default)]
+    pub parts: Vec<RegisterId>,
     /// The virtual register that it was split from.
     pub r#virtual: Option<u32>,
 }

@@ -108,7 +108,7 @@ fn inserted(translation: &Translation, allocated: &Allocated) -> Result<Vec<Even
     }
     if let ([to], []) = (&to[..], &from[..]) {
         return Ok(vec![Event::Remat { to: *to }]);
-    } else if to.len() != from.len() || !(allocated.is_copy || allocated.slot.is_some()) {
+    } else if to.is_empty() || to.len() != from.len() || !(allocated.is_copy || allocated.slot.is_some()) {
         return Err(format!("an inserted {}", allocated.opcode));
     }
     // The lanes of overlapping tuples are copied in the order that overwrites none too early.
@@ -133,5 +133,10 @@ fn lanes(translation: &Translation, assigned: &Assigned) -> Vec<Spot> {
             let (&class, _) = tuples.find(|(_, class)| class.members.contains(&assigned.register))?;
             geometry.lanes(class, assigned.register)
         });
-    lanes.into_iter().flatten().map(Spot::Register).collect()
+    // LLVM may move some lanes of a tuple as one of a class that no operand has.
+    let widest_parts = || {
+        let parts = assigned.parts.iter().filter_map(|&part| geometry.location(part));
+        parts.max_set_by_key(|part| part.width).into_iter().sorted().dedup().collect()
+    };
+    lanes.unwrap_or_else(widest_parts).into_iter().map(Spot::Register).collect()
 }

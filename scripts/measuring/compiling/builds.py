@@ -18,7 +18,7 @@ from .corpus import Program
 from .machines import LINKING, VERIFYING, Machine, attempt, counter, llvm_tool
 
 PATIENCE = 600
-FALLBACK = re.compile(rb"^Name: +GISelFailure\S*\n(?:.+\n)*?Function: +(\S+)", re.M)
+FALLBACK = re.compile(rb"^Name: +'GISelFailure.*\n(?:.+\n)*?Function: +(\S+)", re.M)
 
 
 @dataclass
@@ -52,8 +52,9 @@ def build(
 
     def compile_one(source: Path) -> tuple[float, str]:
         compiler = [*ours, "--report", f"{source.stem}.jsonl"] if ours else [clang]
+        verifying = () if source.name in machine.unverifiable else VERIFYING
         start = time.perf_counter()
-        _, fault = attempt([*compiler, *flags, *VERIFYING, "-S" if keeps_code else "-c", source], folder)
+        _, fault = attempt([*compiler, *flags, *verifying, "-S" if keeps_code else "-c", source], folder)
         if keeps_code and not fault:
             listing = folder / f"{source.stem}.s"
             code = assembly.functions(listing.read_text(encoding="utf-8"))

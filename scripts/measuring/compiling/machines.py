@@ -18,6 +18,8 @@ class Machine:
     name: str
     flags: tuple[str, ...]
     qemu: tuple[str, ...]
+    # Files of which clang alone makes code that its verifier rejects.
+    unverifiable: tuple[str, ...] = ()
 
 
 AARCH64 = Machine("aarch64", ("--target=aarch64-linux-gnu",), ("qemu-aarch64",))
@@ -40,6 +42,7 @@ GLOBAL_ISEL = Machine(
         "-foptimization-record-passes=gisel",
     ),
     AARCH64.qemu,
+    unverifiable=("lossless.c",),
 )
 LINKING = ("-static", "-fuse-ld=lld", "-lm")
 VERIFYING = ("-mllvm", "-verify-machineinstrs")

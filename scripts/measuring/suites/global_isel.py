@@ -15,7 +15,9 @@ The corpus of [llvm](#llvm) is compiled for AArch64 by `cc --banks`, with {:g} s
 GlobalISel in its `greedy` mode. Weighted moves are the copies between banks right after bank selection, times LLVM's \
 block frequencies, in the functions where the checker accepts both. Later passes merge some, fold some into other \
 instructions and add others, so the moves that are left in the assembly are counted too, unweighted, as are the \
-instructions executed. Only functions with a move in some selection have a row."""
+instructions executed. A function falls back if GlobalISel gives it up, before or after its banks are selected. \
+LLVM's verifier is off for libwebp's `lossless.c`, where it rejects clang's own code. Only functions with a move in \
+some selection have a row."""
 
 
 def measure(bench: Bench) -> Report | None:

@@ -19,7 +19,9 @@ use crate::llvm::{MOVE_COST, Obstacle, Pricing, Toolchain, cache_folder};
 use crate::problem::Problem;
 use crate::solution::Kind;
 use crate::watch::watch;
-use crate::{BankOptions, Budget, Cost, Options, Solution, Status, check, select_banks_observed, solve_observed};
+use crate::{
+    BankOptions, Budget, Cost, Engine, Options, Solution, Status, check, select_banks_observed, solve, solve_observed,
+};
 
 #[derive(clap::Args)]
 #[command(disable_version_flag = true)]
@@ -194,8 +196,12 @@ impl Job {
             Kind::Banks => select_banks_observed(instance, &BankOptions::default(), budget, observer),
             Kind::Allocation => solve_observed(instance, &options, budget, observer),
         };
-        watch(Arc::new(subject.document().0.clone()), &budget, search, |_| false)
-            .map_err(|error| error.message().into())
+        let instance = subject.document().0;
+        let found = watch(Arc::new(instance.clone()), &budget, search, |_| false);
+        // A short budget may end before the first allocation, which takes little longer.
+        let is_cut_short = |own: &Solution| kind == Kind::Allocation && own.status == Status::Unknown;
+        let first = || solve(instance, &Options { engine: Engine::Greedy, ..Options::default() }, &Budget::default());
+        found.and_then(|own| if is_cut_short(&own) { first() } else { Ok(own) }).map_err(|error| error.message().into())
     }
 
     fn cache_file(&self, subject: &Subject) -> PathBuf {
