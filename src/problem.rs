@@ -68,7 +68,7 @@ impl Instance {
             let values = self.joined_to([pin.value]);
             retype(target.to_mut(), program.to_mut(), &values, |_, place| place.intersection(&pin.place));
         }
-        let of_file = problem.minimised.into_iter().flat_map(|file| self.values_of(file));
+        let of_file = problem.minimised.into_iter().flat_map(|file| self.values_of(file).0);
         let unspilled = problem.unspilled.iter().copied().chain(of_file).collect_vec();
         if !unspilled.is_empty() {
             retype(target.to_mut(), program.to_mut(), &self.joined_to(unspilled), |target, place| {
@@ -88,8 +88,9 @@ impl Instance {
         self.program.values.keys().filter(|value| chosen.contains(&webs[value.index()])).collect()
     }
 
-    /// The values that some form accepts in the file, unless an instruction needs them in memory.
-    fn values_of(&self, file: FileId) -> Vec<Value> {
+    /// The values that some form accepts in the file, and apart from them those that are joined to one which an
+    /// instruction needs in memory.
+    pub(crate) fn values_of(&self, file: FileId) -> (Vec<Value>, Vec<Value>) {
         let (mut accepted, mut in_memory) = (BTreeSet::new(), Vec::new());
         for data in self.program.insts.values() {
             for operand in 0..data.defs.len() + data.uses.len() {
@@ -99,8 +100,8 @@ impl Instance {
                 in_memory.extend(banks.all(|bank| self.target.files[bank.file].memory).then_some(value));
             }
         }
-        self.joined_to(in_memory).iter().for_each(|value| _ = accepted.remove(value));
-        accepted.into_iter().collect()
+        let exempt = self.joined_to(in_memory).into_iter().filter(|value| accepted.remove(value)).collect();
+        (accepted.into_iter().collect(), exempt)
     }
 }
 
@@ -115,9 +116,11 @@ pub fn retype(
     for &value in values {
         let old = program.values[value].ty;
         program.values[value].ty = Some(*types.entry(old).or_insert_with(|| {
-            let Type { name, place } = old
-                .map_or_else(|| Type { name: "any".into(), place: target.everywhere() }, |ty| target.types[ty].clone());
-            let new = target.types.push(Type { name: format!("{name}, restricted"), place: change(target, &place) });
+            let (name, place) = old
+                .map(|ty| target.types[ty].clone())
+                .map_or_else(|| ("any".into(), target.everywhere()), |Type { name, place, .. }| (name, place));
+            let (name, place) = (format!("{name}, restricted"), change(target, &place));
+            let new = target.types.push(Type { name, is_restriction: true, place });
             for mv in target.moves.values_mut().filter(|mv| mv.carries(old)) {
                 mv.types.iter_mut().for_each(|carried| carried.push(new));
             }

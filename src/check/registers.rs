@@ -123,8 +123,11 @@ fn check_type(Subject { target, program }: Subject, value: Value, location: Loca
     let data = &program.values[value];
     match data.ty.map(|ty| &target.types[ty]) {
         Some(ty) if !ty.place.contains(location) => {
-            let message =
-                format!("`{}` of type `{}` cannot be in {}", data.name, ty.name, target.location_name(location));
+            let (name, location) = (&data.name, target.location_name(location));
+            let message = match ty.is_restriction {
+                true => format!("`{name}` is pinned or may not be spilled, so it cannot be in {location}"),
+                false => format!("`{name}` of type `{}` cannot be in {location}", ty.name),
+            };
             Err(Fault::new(FaultKind::Type, message))
         }
         _ => Ok(()),

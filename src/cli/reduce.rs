@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
+use super::contest::child::Ending;
 use super::contest::contender::{self, Contender};
 use super::contest::subject::Subject;
 use super::contest::verdict::{self, Outcome, Row};
@@ -11,6 +12,9 @@ use super::output::{check_writable, store, unwritable};
 use super::{Exit, Host, Refusal, complain, counted, is_standard_stream, plain, print, progress, read_instance};
 use crate::draft::{Draft, reduce};
 use crate::{BankOptions, Budget, Options, Solution, select_banks_observed, solve_observed};
+
+/// A shell's exit status.
+const NOT_FOUND: i32 = 127;
 
 #[derive(clap::Args)]
 #[command(mut_arg("time_limit", |limit| limit.default_value("10").help("The limit for each run of the engine or the optimum")))]
@@ -126,6 +130,10 @@ impl Bench<'_> {
                 "check the temporary folder and the free memory",
             )
         })?;
+        if let Some(ended) = transcript.as_ref().filter(|own| matches!(own.ending, Ending::Exited(NOT_FOUND))) {
+            let message = plain(&format!("cannot run `{}`: {}", self.contender.name, ended.stderr.trim()));
+            return Err(Refusal::new(message, "check the command"));
+        }
         let row = transcript.map(|transcript| verdict::judge(&subject, self.contender, &transcript));
         Ok(row.map(|row| (subject, row)).ok_or_else(|| "it was stopped".into()))
     }

@@ -25,7 +25,7 @@ pub struct Arguments {
     #[arg(long, value_name = "VALUE")]
     no_spill: Vec<String>,
     /// Find the fewest registers of this file that need no spill, then the least cost with those
-    #[arg(long, value_name = "FILE", alias = "minimize")]
+    #[arg(long, value_name = "REGFILE", alias = "minimize")]
     minimise: Option<String>,
     /// Select banks with this engine first, and keep each operand in those
     #[arg(long, value_name = "ENGINE", value_enum, ignore_case = true)]

@@ -19,7 +19,7 @@ pub struct Arguments {
     /// The instance file, or `-` for standard input
     instance: PathBuf,
     /// The register file to shrink, from its last register down
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "REGFILE")]
     file: String,
     /// The fewest registers to try
     #[arg(long, value_name = "N", default_value_t)]
@@ -55,7 +55,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Refusal> {
     let counts = arguments.from..=arguments.to.unwrap_or(count);
     if counts.is_empty() || *counts.end() > count {
         let hint = format!("`--from` and `--to` go from low to high, and `{}` has {count} registers", plain(name));
-        return Err(Refusal::new("these are no numbers of registers to try", hint));
+        return Err(Refusal::new(
+            format!("`--from {} --to {}` is no range of registers to try", counts.start(), counts.end()),
+            hint,
+        ));
     }
     if arguments.svg.as_deref().is_some_and(is_standard_stream) {
         return Err(Refusal::new("`--svg` needs a file of its own", "name one, such as `curve.svg`"));

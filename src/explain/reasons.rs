@@ -36,7 +36,19 @@ pub fn find(instance: &Instance) -> Vec<String> {
     }
     let mut study = Study { task, places: reachable(task), moments: moments(task) };
     let reason = study.unreadable().or_else(|| study.shared_register()).or_else(|| study.clobbered());
-    reason.or_else(|| study.fullest()).into_iter().collect()
+    reason.or_else(|| study.fullest()).into_iter().chain(frozen(instance)).collect()
+}
+
+fn frozen(Instance { target, program, .. }: &Instance) -> Option<String> {
+    let label = |block| &program.blocks[block].label;
+    let in_blocks =
+        program.blocks.values().flat_map(|own| own.frozen.iter().map(|gap| (gap, format!("in block `{}`", own.label))));
+    let on_edges =
+        program.edges.values().map(|own| (&own.frozen, format!("on `{}->{}`", label(own.from), label(own.to))));
+    let sites = in_blocks.chain(on_edges).flat_map(|(frozen, site)| {
+        frozen.files().iter().map(move |&file| format!("`{}` is frozen {site}", target.files[file].name))
+    });
+    Some(sites.unique().take(MOST_NAMES).join(", ")).filter(|text| !text.is_empty())
 }
 
 impl Study<'_> {
@@ -191,7 +203,8 @@ impl Study<'_> {
             crowds.sort_by_key(|(needed, registers, ..)| (i64::from(registers.len()) - i64::from(*needed), !needed));
             crowds.truncate(1);
         }
-        let (needed, registers, values, moment, kind) = crowds.pop()?;
+        // With half of them free, the cause lies elsewhere.
+        let (needed, registers, values, moment, kind) = crowds.pop().filter(|own| 2 * own.0 > own.1.len())?;
         let names = values.iter().take(MOST_NAMES).map(|&value| self.name(value)).join(", ");
         let more =
             if values.len() > MOST_NAMES { format!(" and {} more", values.len() - MOST_NAMES) } else { String::new() };

@@ -25,7 +25,8 @@ pub fn gaps(block: &Fields, code: &[SourceLine], target: &NamedTarget) -> Parsed
         let has_effect = code.get(line).and_then(|line| line.op).is_some_and(|op| !target.target.ops[op].pure);
         lines.binary_search(&line).ok().filter(|_| has_effect).ok_or_else(|| {
             let hint = "lines of `code` count from 0, and a region cannot end at a pure instruction or a `copy`";
-            json.complain(format!("line {line} is no instruction with an effect"), hint)
+            let flaw = if line < code.len() { "is no instruction with an effect" } else { "is past the block's end" };
+            json.complain(format!("line {line} {flaw}"), hint)
         })
     };
 

@@ -76,6 +76,9 @@ pub fn finite_file(instance: &Instance, name: Text) -> Parsed<FileId> {
         file if instance.target.is_unlimited(file) => {
             Err(name.complain(format!("`{name}` is unlimited"), "name a file with a number of registers"))
         }
+        file if instance.target.files[file].memory => {
+            Err(name.complain(format!("`{name}` is memory"), "name a file of registers"))
+        }
         file => Ok(file),
     }
 }

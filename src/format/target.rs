@@ -31,7 +31,11 @@ pub fn read(json: Json) -> Parsed<NamedTarget> {
 
     let mut types = Names::new("type");
     for (name, json) in fields.entries("types")? {
-        let ty = Type { name: check_name(name, INSTRUCTION_SYNTAX)?.into(), place: reader.place(json.text()?)? };
+        let ty = Type {
+            name: check_name(name, INSTRUCTION_SYNTAX)?.into(),
+            is_restriction: false,
+            place: reader.place(json.text()?)?,
+        };
         types.define(name.text, name, target.types.push(ty))?;
     }
 

@@ -62,13 +62,17 @@ pub fn verdict(solution: &Solution) -> String {
 }
 
 fn registers(instance: &Instance, solution: &Solution) -> Option<String> {
-    let file = &instance.target.files[solution.problem.minimised?].name;
+    let minimised = solution.problem.minimised?;
+    let (file, exempt) = (&instance.target.files[minimised].name, instance.values_of(minimised).1);
     let RegisterCount { count, lower_bound } = solution.registers.unwrap_or_default();
-    Some(match count {
+    let line = match count {
         None => format!("registers: the values of {file} were not allowed to spill"),
         Some(count) if count == lower_bound => format!("registers: {count} of {file}, the fewest without a spill"),
         Some(count) => format!("registers: {count} of {file} without a spill; at least {lower_bound} are needed"),
-    })
+    };
+    let names = exempt.iter().map(|&value| &instance.program.values[value].name).join(", ");
+    let exception = "an instruction needs each in memory, or a value that parameters join it to";
+    Some(if exempt.is_empty() { line } else { format!("{line}\nfree to spill, since {exception}: {names}") })
 }
 
 fn what_if(solution: &Solution) -> Option<String> {

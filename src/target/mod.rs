@@ -71,6 +71,8 @@ impl File {
 #[derive(Clone, Debug)]
 pub struct Type {
     pub name: String,
+    /// Whether a problem made it, for a value that is pinned or may not be spilled.
+    pub is_restriction: bool,
     pub place: Place,
 }
 

@@ -25,6 +25,14 @@ fn a_copy_is_explained_by_the_two_values_that_would_share_a_register() {
 }
 
 #[test]
+fn a_frozen_file_is_named() {
+    let ops = json!({ "ops": { "first": { "defs": ["d: r0"] }, "second": { "uses": ["s: r1"] } } });
+    let instance = straight(with_stack(2, ops), &["x = first", "second x"]);
+    let frozen = with(&instance, "/program/blocks/0/frozen", json!([{ "files": ["r"] }]));
+    assert_contains(explained(&frozen, 3), "`r` is frozen in block `0`");
+}
+
+#[test]
 fn every_infeasible_case_has_a_reason_and_a_remedy() {
     let rows = include_str!("../../instances/cases/expected.tsv").lines().map(|line| line.split('\t').collect_vec());
     let texts = rows.filter(|row| row[2] == "infeasible").map(|row| explained(&case(row[0]), 3)).collect_vec();
@@ -125,8 +133,8 @@ fn assert_real_and_minimal(conflict: &Value, seed: u64) -> bool {
     }
     let Some(optimum) = oracle::optimum_within(instance, SEARCH_STEPS) else { return false };
     assert_eq!(optimum, None, "seed {seed} has no conflict: {instance}");
-    // The format does not say what type a parameter has that only `_` reaches.
-    for relaxed in relaxations(instance).iter().filter(|relaxed| oracle::has_clear_types(relaxed)) {
+    // `explain` makes a parameter `_` once no def reaches it, which `without_line` does not.
+    for relaxed in relaxations(instance).iter().filter(|relaxed| !oracle::has_undefined_param(relaxed)) {
         assert_ne!(
             oracle::optimum_within(relaxed, SEARCH_STEPS),
             Some(None),

@@ -93,6 +93,18 @@ fn the_fewest_registers_need_no_spill_and_the_checker_counts_them() {
 }
 
 #[test]
+fn the_values_that_may_still_spill_are_named() {
+    let target = with_stack(4, json!({ "ops": { "arg": { "defs": ["d: stack"] } } }));
+    let blocks = json!([
+        { "code": ["x = arg", "a = def"], "next": [{ "to": "j", "args": ["x"] }, { "to": "j", "args": ["a"] }] },
+        { "name": "j", "params": ["p"], "code": ["use p", "y = def", "use y", "use p"] }
+    ]);
+    let listing = Folder::with(&function(target, blocks)).run("solve f.json --minimise r").exits(0).stdout;
+    assert_contains(&listing, "registers: 1 of r");
+    assert_contains(listing, "parameters join it to: a, p");
+}
+
+#[test]
 fn a_sweep_prints_and_draws_the_curve() {
     let folder = Folder::with(&three_values());
     let lines = folder.run("sweep f.json --file r --svg curve.svg").exits(0).stdout;

@@ -52,6 +52,7 @@ fn an_external_selector_is_reduced_too() {
 fn an_engine_that_does_not_lose_is_refused() {
     let folder = Folder::with(&one_copy());
     folder.run("reduce f.json --engine greedy").refused_with("`greedy` does not lose");
+    folder.run("reduce f.json --external no-such-allocator").refused_with("cannot run");
     folder.run("reduce f.json --engine auto").refused_with("cannot lose to itself");
     folder.run("reduce f.json --engine greedy -o f.json").refused_with("the instance itself");
 }

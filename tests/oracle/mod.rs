@@ -51,8 +51,7 @@ pub fn optimum_without_insertions(instance: &serde_json::Value) -> Option<u64> {
     search::optimum(&Instance::read(instance), Insertions::Forbidden)
 }
 
-/// Whether no parameter that only `_` reaches could need a type.
-pub fn has_clear_types(instance: &serde_json::Value) -> bool {
-    let instance = Instance::read(instance);
-    !instance.program.has_undefined_param || instance.target.types.is_empty()
+/// Whether only `_` reaches some parameter.
+pub fn has_undefined_param(instance: &serde_json::Value) -> bool {
+    Instance::read(instance).program.has_undefined_param
 }

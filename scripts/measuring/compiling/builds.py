@@ -73,7 +73,9 @@ def build(
     link: list[str | Path] = [clang, *flags, program.driver, *objects, *LINKING, "-Wl,-Map=map", "-o", "program"]
     result.fault = result.fault or attempt(link, folder)[1]
     if not result.fault:
-        run: list[str | Path] = [*machine.qemu, "-plugin", counter(), "./program", *program.arguments]
+        (folder / "counts").touch()
+        plugin = ["-plugin", str(counter())] if machine.is_counted else []
+        run: list[str | Path] = [*machine.qemu, *plugin, "./program", *program.arguments]
         result.output, result.fault = attempt(run, folder, PATIENCE)
     if not result.fault:
         count(result, folder, objects)

@@ -20,6 +20,8 @@ class Machine:
     qemu: tuple[str, ...]
     # Files of which clang alone makes code that its verifier rejects.
     unverifiable: tuple[str, ...] = ()
+    # Whether qemu is given the plugin that counts instructions.
+    is_counted: bool = True
 
 
 AARCH64 = Machine("aarch64", ("--target=aarch64-linux-gnu",), ("qemu-aarch64",))
@@ -33,6 +35,7 @@ VECTORS = Machine(
     "rv64gcv",
     ("--target=riscv64-linux-gnu", "-march=rv64gcv"),
     ("qemu-riscv64", "-cpu", "rv64,v=true,vlen=128,vext_spec=v1.0"),
+    is_counted=False,
 )
 GLOBAL_ISEL = Machine(
     "global-isel",
@@ -70,11 +73,15 @@ def attempt(command: list[str | Path], folder: Path, seconds: float | None = Non
     return done.stdout.decode(errors="replace"), fault
 
 
+def qemu_version(machine: Machine) -> int:
+    version = tools.require([machine.qemu[0], "--version"], "qemu is missing; run scripts/setup-llvm")
+    return int(version.split()[2].split(".")[0])
+
+
 @functools.cache
 def counter() -> Path:
     """The plugin that counts instructions. qemu 9 dropped the first version of its interface."""
-    version = tools.require(["qemu-aarch64", "--version"], "qemu is missing; run scripts/setup-llvm")
-    interface = 1 if int(version.split()[2].split(".")[0]) < 9 else 2
+    interface = 1 if qemu_version(AARCH64) < 9 else 2
     command: list[str | Path] = ["cc", "-O2", "-shared", "-fPIC", f"-DINTERFACE={interface}", ROOT / "corpus/count.c"]
     tools.require([*command, "-o", WORK / "count.so"], "the qemu plugin did not compile")
     return WORK / "count.so"

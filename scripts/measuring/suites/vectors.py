@@ -5,7 +5,7 @@ from dataclasses import asdict
 from ..bench import Bench
 from ..compiling.assembly import vector_traffic
 from ..compiling.builds import fault_in
-from ..compiling.machines import VECTORS, llvm
+from ..compiling.machines import VECTORS, llvm, qemu_version
 from ..compiling.pairs import VECTOR_PHASE, build_both, cc, whole_programs
 from ..compiling.reports import against, obstacles, overhead, proofs
 from ..figures import table
@@ -22,6 +22,8 @@ spills and reloads are counted in the assembly, unweighted and in single registe
 def measure(bench: Bench) -> Report | None:
     if bench.only not in VECTORS.name:
         return None
+    if qemu_version(VECTORS) < 8:
+        raise SystemExit("`vectors` needs qemu-riscv64 8 or later on the PATH; earlier ones crash on clang's own code")
     pairs = build_both(VECTORS, cc(bench, bench.limit(LIMIT)), keeps_code=True)
     reports, rows = [], []
     for pair in pairs:
@@ -39,11 +41,11 @@ def measure(bench: Bench) -> Report | None:
         return sum(int(row[key]) for row in rows)
 
     paragraphs = [
-        f"LLVM {llvm('--version')}.",
+        f"LLVM {llvm('--version')}, qemu {qemu_version(VECTORS)}.",
         table([proofs(reports)]),
         table([overhead(reports)]),
         table([{kind: against(total(kind), total(f"clang_{kind}")) for kind in KINDS}]),
         *([table(reasons)] if (reasons := list(obstacles({VECTORS.name: reports}))) else []),
-        table([whole_programs(pairs)]),
+        table([{key: whole_programs(pairs)[key] for key in ("same output", "bytes", "compile s")}]),
     ]
     return Report(METHOD.format(bench.limit(LIMIT)), paragraphs, rows)
