@@ -42,6 +42,8 @@ public:
     for (MachineInstr *Pattern : Patterns)
       if (Pattern)
         MF.deleteMachineInstr(Pattern);
+    // Not every version updates it when an edge is split.
+    recalculate(Owner.getAnalysis<MachineDominatorTreeWrapperPass>().getDomTree(), MF);
     recomputeLiveness();
     if (Own != Phase::Last)
       Intervals.reanalyze(MF);

@@ -98,9 +98,9 @@ private:
       Result["kind"] = MI.mayLoad() ? "constant_load" : "constant";
     else if (MI.isCopyLike())
       Result["kind"] = "copy";
-    if (Own == Phase::Last && !MI.isImplicitDef() && !MI.isSubregToReg() && !MI.isInlineAsm()) {
+    if (Own != Phase::Gpu && !MI.isImplicitDef() && !MI.isSubregToReg() && !MI.isInlineAsm()) {
       Result["folds"] = folds(MI);
-      Result["commutes"] = commutes(MI);
+      Result["commutes"] = Own == Phase::Last ? commutes(MI) : nullptr;
     }
     return Result;
   }
@@ -193,7 +193,7 @@ private:
     std::set<std::vector<unsigned>> Candidates;
     for (MachineOperand &MO : MI.explicit_operands()) {
       unsigned Position = MO.getOperandNo();
-      if (!isVirtual(MI, Position) || (MO.isUse() && (MO.isTied() || MO.isUndef())))
+      if (!isVirtual(MI, Position) || !isAllocatedIn(Own, *this, MO.getReg()) || (MO.isUse() && (MO.isTied() || MO.isUndef())))
         continue;
       Candidates.insert(MO.isTied() ? std::vector{Position, MI.findTiedOperandIdx(Position)} : std::vector{Position});
       if (unsigned Next = Position + 1; MO.isUse() && isVirtual(MI, Next) && MI.getOperand(Next).isIdenticalTo(MO))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "phase.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/RegisterClassInfo.h"
 #include "llvm/Support/JSON.h"
 #include <map>
@@ -213,8 +214,10 @@ private:
     ArrayRef<MCPhysReg> Pair = members(family(RC));
     MachineBasicBlock *Scratch = MF.CreateMachineBasicBlock();
     MF.push_back(Scratch);
-    TII.copyPhysReg(*Scratch, Scratch->end(), DebugLoc(), Pair[0], Pair[1], false);
-    bool TakesSeveral = Scratch->size() > 1;
+    // A target may read the instruction that it inserts before.
+    MachineInstr *Anchor = BuildMI(Scratch, DebugLoc(), TII.get(TargetOpcode::KILL));
+    TII.copyPhysReg(*Scratch, Anchor, DebugLoc(), Pair[0], Pair[1], false);
+    bool TakesSeveral = Scratch->size() > 2;
     Scratch->eraseFromParent();
     return TakesSeveral;
   }

@@ -4,6 +4,7 @@
 #include "llvm/CodeGen/LiveDebugVariables.h"
 #include "llvm/CodeGen/LiveRegMatrix.h"
 #include "llvm/CodeGen/LiveStacks.h"
+#include "llvm/CodeGen/MachineDominators.h"
 #include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/CodeGen/TargetFrameLowering.h"
@@ -22,6 +23,7 @@ using StacksPass = LiveStacks;
 using DebugVariablesPass = LiveDebugVariables;
 inline VirtRegMap &assignmentOf(AssignmentPass &Pass) { return Pass; }
 inline void moveCallInfo(MachineInstr &Old, MachineInstr &New) { Old.getMF()->moveCallSiteInfo(&Old, &New); }
+inline void recalculate(MachineDominatorTree &Tree, MachineFunction &MF) { Tree.calculate(MF); }
 // An argument that later versions find by themselves.
 #define WITH_REGISTER_INFO(Info) , Info
 #else
@@ -31,6 +33,7 @@ using StacksPass = LiveStacksWrapperLegacy;
 using DebugVariablesPass = LiveDebugVariablesWrapperLegacy;
 inline VirtRegMap &assignmentOf(AssignmentPass &Pass) { return Pass.getVRM(); }
 inline void moveCallInfo(MachineInstr &Old, MachineInstr &New) { Old.getMF()->moveAdditionalCallInfo(&Old, &New); }
+inline void recalculate(MachineDominatorTree &Tree, MachineFunction &MF) { Tree.recalculate(MF); }
 #define WITH_REGISTER_INFO(Info)
 #endif
 

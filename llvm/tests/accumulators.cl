@@ -21,3 +21,15 @@ __kernel void diverge(__global float4 *cells, __global const int *counts) {
         cells[thread + 64] = cell.wzyx;
     cells[thread] = cell;
 }
+
+// The best allocation has scalar copies on critical edges.
+__kernel void choose(__global int *cells, int other) {
+    int thread = __builtin_amdgcn_workitem_id_x(), cell = cells[thread];
+    switch (cell & 3) {
+    case 0: cell *= other; break;
+    case 1: cells[other] = cell;
+    case 2: cell = cells[thread + 1]; break;
+    default: cell = cells[other];
+    }
+    cells[thread] = cell;
+}

@@ -49,3 +49,7 @@ def test_debug_information_changes_no_allocation(reports):
     plain, debugged = (reports(f"--effort 1000 {flag} -mllvm -verify-machineinstrs {EXAMPLE}") for flag in ["", "-g"])
     for name, report in debugged.items():
         assert (report["obstacle"], report["cost"]) == (None, plain[name]["cost"])
+
+
+def test_an_unwritable_report_is_refused_before_clang_runs(command):
+    assert "bug report" not in command(f"cc --report missing/report {EXAMPLE}", status=2).stderr

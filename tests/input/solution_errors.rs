@@ -53,7 +53,7 @@ fn header() {
         [r#""status": "feasible""#, r#""cost": «-1»"#, "not negative", "write it like"],
         [r#""allocation""#, r#""«bank»""#, "unknown problem", "did you mean `banks`?"],
         [r#""cost""#, r#""«size»""#, "unknown objective `size`", "`cost`"],
-        ["reserve", "«max_spills»", "unknown key `max_spills`", "`reserve`"],
+        ["reserve", "«colours»", "unknown key `colours`", "`reserve`"],
         ["r6", "«r66»", "unknown register or class `r66`", "did you mean `r6`?"],
     ]);
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::callback::Subject;
-use super::{Exchange, Plan, append_line, compile, plan, unrunnable};
+use super::{Exchange, Plan, append, append_line, compile, plan, unrunnable};
 use crate::atomic::{self, Survives};
 use crate::cli::{Exit, Host, Refusal, complain, plain, positive, seconds};
 use crate::llvm::{MOVE_COST, Obstacle, Pricing, Toolchain, cache_folder};
@@ -105,6 +105,8 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Refusal> {
         complain(format!("optimal-alloc: note: {reason}"));
     }
     let status = if plan == Plan::Allocate {
+        // Later, clang would report the failure as a crash of its own.
+        arguments.job.report.iter().try_for_each(|path| append(path, ""))?;
         compile(
             host,
             &toolchain,

@@ -128,8 +128,11 @@ fn unrunnable(toolchain: &Toolchain, error: &std::io::Error) -> Refusal {
 
 /// One write, so that the lines of parallel compilers do not mix.
 fn append_line(path: &Path, record: &impl Serialize) -> Result<(), Refusal> {
-    let line = serde_json::to_string(record).expect("a record has only string keys") + "\n";
+    append(path, &(serde_json::to_string(record).expect("a record has only string keys") + "\n"))
+}
+
+fn append(path: &Path, text: &str) -> Result<(), Refusal> {
     let file = std::fs::File::options().create(true).append(true).open(path);
-    file.and_then(|mut file| std::io::Write::write_all(&mut file, line.as_bytes()))
+    file.and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()))
         .map_err(|error| unwritable(path, &error))
 }
