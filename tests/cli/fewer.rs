@@ -55,7 +55,7 @@ fn a_pin_shows_its_change_in_cost_and_the_checker_enforces_it() {
     assert_eq!(json!([solution["cost"], solution["baseline"]["cost"], solution["cost_change"]]), json!([1, 1, 0]));
     folder.pipe(&solution, "check f.json -").exits(0);
     let moved = with(&solution, "/problem/restrictions/pins/0/place", json!("r1"));
-    assert_contains(folder.pipe(moved, "check f.json -").exits(1).stdout, "`x` of type");
+    assert_contains(folder.pipe(moved, "check f.json -").exits(1).stdout, "`x` is pinned");
 
     folder.run("solve f.json --pin x").refused_with("write VALUE=PLACE");
     folder.run("solve f.json --pin q=r1").refused_with("unknown value `q`");
