@@ -20,8 +20,8 @@ pub struct Callback {
 }
 
 enum Translated<'a> {
-    Registers(Translation<'a>),
-    Banks(BankTranslation<'a>),
+    Registers(Box<Translation<'a>>),
+    Banks(Box<BankTranslation<'a>>),
 }
 
 pub struct Subject<'a> {
@@ -84,7 +84,10 @@ fn registers<'a>(exchange: &Exchange, request: &Request, function: &'a Function)
         };
         (engine, solution)
     };
-    Ok(Subject { rivals: request.rivals.iter().map(rival).collect(), translated: Translated::Registers(translation) })
+    Ok(Subject {
+        rivals: request.rivals.iter().map(rival).collect(),
+        translated: Translated::Registers(Box::new(translation)),
+    })
 }
 
 fn banks<'a>(exchange: &Exchange, request: &Request, fast: &'a Selected) -> Result<Subject<'a>, Obstacle> {
@@ -94,5 +97,5 @@ fn banks<'a>(exchange: &Exchange, request: &Request, fast: &'a Selected) -> Resu
     let rivals = [("llvm-greedy", greedy.as_ref()), ("llvm-fast", Some(fast))].map(|(engine, selected)| {
         (engine.into(), selected.ok_or(UNFINISHED.into()).and_then(|own| translation.recover(own, engine)))
     });
-    Ok(Subject { rivals: rivals.into(), translated: Translated::Banks(translation) })
+    Ok(Subject { rivals: rivals.into(), translated: Translated::Banks(Box::new(translation)) })
 }
