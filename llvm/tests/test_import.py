@@ -36,6 +36,10 @@ def test_ir_gives_the_instances_of_its_c(flag, file, command):
     # The order of uses steers code generation, and text leaves it out by default.
     words += ["-Xclang", "-emit-llvm-uselists"]
     subprocess.run([llvm_tool("clang"), *words], check=True)
+    if flag == "-S":
+        # LLVM 19 cannot always read back the order that it prints for constants; the functions' own is enough.
+        lines = Path(file).read_text(encoding="utf-8").splitlines(keepends=True)
+        Path(file).write_text("".join(line for line in lines if not line.startswith("uselistorder")), encoding="utf-8")
     command(f"import example.c {AARCH64} --out c -- -ffreestanding")
     command(f"import {file} {AARCH64} --out ir")
     for name in FUNCTIONS:
