@@ -1,5 +1,8 @@
 """Labels on a Dask cluster, for `label --scheduler`. The command keeps the order, checks and writes."""
 
+import asyncio
+import concurrent.futures
+
 from . import _core
 
 try:
@@ -19,24 +22,37 @@ def label(version: str, instance: str, settings: str, project: str | None) -> st
     return _core.label(instance, settings, project)
 
 
+async def _running_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.get_running_loop()
+
+
 class Connection:
     def __init__(self, address: str) -> None:
         self.client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        self.loop: asyncio.AbstractEventLoop = self.client.sync(_running_loop)
 
     def width(self) -> int:
         """Twice the threads, so that none waits for the network."""
         return max(_LEAST_WIDTH, 2 * int(sum(self.client.nthreads().values())))
 
-    def submit(self, instance: str, settings: str, project: str | None) -> "distributed.Future[str]":
-        future: distributed.Future[str] = self.client.submit(label, _core.VERSION, instance, settings, project)
-        return future
+    def submit(self, instance: str, settings: str, project: str | None) -> concurrent.futures.Future[str]:
+        """Not Dask's own future: a time-out on one cancels the transfer that it shares with others."""
+        task = self.client.submit(label, _core.VERSION, instance, settings, project)
 
-    def poll(self, future: "distributed.Future[str]") -> str | None:
+        async def fetch() -> str:
+            return str(await task)
+
+        return asyncio.run_coroutine_threadsafe(fetch(), self.loop)
+
+    def poll(self, future: concurrent.futures.Future[str]) -> str | None:
         """Dask gives a dead worker's tasks to others."""
-        try:
-            return str(future.result(_POLL_SECONDS))
-        except distributed.TimeoutError:
+        concurrent.futures.wait([future], _POLL_SECONDS)
+        if not future.done():
+            if self.client.status == "closed":
+                raise ConnectionError("the scheduler is gone")
             return None
+        try:
+            return future.result()
         except distributed.KilledWorker as error:
             raise _core.InputError("several workers died while they had it; the same command tries it again") from error
 
