@@ -44,6 +44,8 @@ public:
         MF.deleteMachineInstr(Pattern);
     // Not every version updates it when an edge is split.
     recalculate(Owner.getAnalysis<MachineDominatorTreeWrapperPass>().getDomTree(), MF);
+    if (spillsToLanes())
+      forbidRenamingVectors();
     recomputeLiveness();
     if (Own != Phase::Last)
       Intervals.reanalyze(MF);
@@ -188,6 +190,19 @@ private:
     MachineInstr *Folded = TII.foldMemoryOperand(MI, Positions, Slot);
     MF.getFrameInfo().setObjectSize(Slot, Size);
     return Folded;
+  }
+
+  bool spillsToLanes() {
+    return any_of(Slots, [&](auto Slot) { return MF.getFrameInfo().getStackID(Slot.second) == TargetStackID::SGPRSpill; });
+  }
+
+  // While LLVM 22 picks the vector registers that hold spilled scalars, it reserves all others, and a reserved register
+  // must not be renamable.
+  void forbidRenamingVectors() {
+    for (MachineInstr *MI : instructionsOf(MF))
+      for (MachineOperand &MO : MI->operands())
+        if (MO.isReg() && MO.getReg().isPhysical() && fileOf(TRI, MO.getReg()) != 'S')
+          MO.setIsRenamable(false);
   }
 
   // Passes that split an instruction expect only the first read of a register to kill it.
