@@ -32,6 +32,11 @@ def test_random_programs_print_the_same_checksum(machine, cc):
     assert all(not own.fault and own.allocated == own.functions > 0 for own in outcomes), outcomes
 
 
+def test_a_random_program_that_points_into_a_packed_structure_is_skipped(cc):
+    arm32 = next(machine for machine in MACHINES if machine.name == "arm32")
+    assert csmith.compare(57, arm32, cc) is None
+
+
 @pytest.mark.parametrize(
     ("machine", "source"),
     [*((own, "lanes.c") for own in MACHINES if own.name in ("aarch64", "arm32")), (VECTORS, "vectors.c")],

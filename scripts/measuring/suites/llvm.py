@@ -59,7 +59,8 @@ def measure_random(bench: Bench) -> Report | None:
     method = (
         f"csmith's programs from seed 1 on, at `-O2` with the machine verifier and {seconds:g} s for each function,"
         " must print the checksum that clang's own do."
-        f" A seed is skipped if clang's runs for over {csmith.SECONDS_FOR_CLANGS} s."
+        f" A seed is skipped if clang's runs for over {csmith.SECONDS_FOR_CLANGS} s, or if clang's sanitiser finds"
+        " that it uses a misaligned pointer, which C leaves undefined."
     )
     rows = [random_programs(machine, cc(bench, seconds)) for machine in machines]
     shown = [{key: cell or "none" for key, cell in row.items()} for row in rows]
