@@ -32,7 +32,7 @@ pub struct Budget {
     held: usize,
     /// Whether another thread has set this one's memory aside.
     is_lent: bool,
-    work: Arc<AtomicU64>,
+    work: Arc<Work>,
     shared: Arc<Shared>,
     /// The first internal error. A caller's own budget has no place for one, so it can be used
     /// again.
@@ -59,6 +59,13 @@ pub struct Watch {
     pub is_stalled: AtomicBool,
     /// Like a cancellation, but of this search alone.
     pub is_called_off: AtomicBool,
+}
+
+/// Each fork has its own.
+#[derive(Debug, Default)]
+struct Work {
+    done: AtomicU64,
+    is_exhausted: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -125,6 +132,7 @@ impl Budget {
     pub fn is_spent(&self) -> bool {
         self.is_cancelled()
             || self.work_done() >= self.work_limit
+            || self.work.is_exhausted.load(Ordering::Relaxed)
             || self.time_left().is_some_and(|left| left.is_zero())
     }
 
@@ -168,7 +176,7 @@ impl Budget {
     /// It never unwinds, so a solver may call it.
     #[doc(hidden)]
     pub fn spend(&self, work: u64) -> Result<(), Stopped> {
-        let earlier = self.work.fetch_add(work, Ordering::Relaxed);
+        let earlier = self.work.done.fetch_add(work, Ordering::Relaxed);
         if let Some(pacer) = &self.pacer {
             pacer.note(earlier + work);
         }
@@ -224,8 +232,7 @@ impl Budget {
     #[doc(hidden)]
     pub fn fork(&self, work: u64) -> Self {
         Self {
-            // The count goes on once the fork is exhausted, and must not wrap.
-            work_limit: work.min(u64::MAX / 2),
+            work_limit: work,
             work: Arc::default(),
             ..self.clone()
         }
@@ -337,10 +344,10 @@ impl Budget {
         .with_room(self.memory_left())
     }
 
-    /// Ends a fork.
+    /// Ends a fork. Its count stays as it is, since the search measures its own steps by that.
     #[doc(hidden)]
     pub fn exhaust(&self) {
-        self.work.fetch_max(self.work_limit, Ordering::Relaxed);
+        self.work.is_exhausted.store(true, Ordering::Relaxed);
     }
 
     #[doc(hidden)]
@@ -350,6 +357,22 @@ impl Budget {
 
     #[doc(hidden)]
     pub fn work_done(&self) -> u64 {
-        self.work.load(Ordering::Relaxed)
+        self.work.done.load(Ordering::Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exhausting_a_fork_stops_its_slices_and_keeps_its_count() {
+        let whole = Budget::default();
+        let fork = whole.fork(u64::MAX);
+        let slice = fork.slice(100);
+        assert_eq!(slice.spend(7), Ok(()));
+        fork.exhaust();
+        assert!(slice.is_spent() && !whole.is_spent());
+        assert_eq!(fork.work_done(), 7);
     }
 }
