@@ -9,6 +9,9 @@ use oa_core::target::{Location, Move};
 use super::OpenGap;
 use crate::routes::{Preference, Route};
 
+/// Finding a place to park takes a look at every register, so only so many copies of a gap get one.
+const MOST_PRICED: usize = 64;
+
 impl OpenGap<'_, '_> {
     /// Establishes every pending copy that is in no other's way or, if all are, breaks one cycle.
     pub(super) fn advance(&mut self, mut pending: Vec<Held>) -> bool {
@@ -89,12 +92,13 @@ impl OpenGap<'_, '_> {
     }
 
     fn break_cycle(&mut self, pending: &[Held]) -> bool {
-        let priced = pending.iter().map(|&(location, value)| {
-            let parking = self
-                .state
-                .occupants(location)
-                .map(|held| self.parking_price(held))
-                .sum::<f64>();
+        let priced = (0..).zip(pending).map(|(index, &(location, value))| {
+            let occupants = self.state.occupants(location);
+            let parking = if index < MOST_PRICED {
+                occupants.map(|held| self.parking_price(held)).sum()
+            } else {
+                f64::MAX
+            };
             let overwriting = self
                 .loss(location, value)
                 .map_or(f64::INFINITY, |loss| loss as f64);
