@@ -51,3 +51,52 @@ fn the_overhead_leaves_out_what_every_allocation_pays() {
     let optimum = solve(&instance, &Options::default(), &Budget::default()).unwrap();
     assert_eq!(optimum.overhead_gap(&instance), Some(0.0));
 }
+
+/// An instance for the built-in machine with no stack, whose loop leaves one register free.
+fn creeping_in_a_full_file() -> Instance {
+    let names = (0..28).map(|number| format!("s{number}"));
+    let loads = names.clone().map(|name| format!("{name} = load p"));
+    let stores = names.map(|name| format!("store q, {name}"));
+    let entry: Vec<_> = ["p, q, n, f = args".into()]
+        .into_iter()
+        .chain(loads)
+        .collect();
+    let exit: Vec<_> = stores.chain(["ret f".into()]).collect();
+    let body = [
+        "s0, e = op s0",
+        "f = or f, e",
+        "s1, e = op s1",
+        "f = or f, e",
+        "branch n",
+    ];
+    let next = json!([{ "to": "loop", "freq": 99 }, { "to": "exit", "freq": 1 }]);
+    let blocks = json!([
+        { "code": entry, "next": [{ "to": "loop" }] },
+        { "name": "loop", "freq": 100, "code": body, "next": next },
+        { "name": "exit", "code": exit },
+    ]);
+    read(&json!({ "format": 1, "target": "offset-no-stack", "program": { "blocks": blocks } }))
+}
+
+#[test]
+fn a_def_at_an_offset_needs_the_last_free_register() {
+    let instance = creeping_in_a_full_file();
+    let budget = Budget::default().with_work_limit(20_000);
+    let solution = solve(&instance, &Options::default(), &budget).unwrap();
+    assert_eq!(solution.status(), Status::Optimal);
+    assert_eq!(solution.overhead(&instance).unwrap().to_string(), "399");
+}
+
+#[test]
+fn an_offset_far_beyond_the_file_divides_no_cell() {
+    let far = ["d + 2147483648 == a - 2147483647"];
+    let forms = json!([
+        { "defs": ["d: r0"], "uses": ["a: r"], "require": far },
+        { "cost": 1, "defs": ["d: r0"], "uses": ["a: r0"] },
+    ]);
+    let ops = json!({ "ops": { "far": { "forms": forms }, "both": { "uses": ["a: r", "b: r"] } } });
+    let code = ["x = def", "y = far x", "both x, y"];
+    let instance = read(&straight(with_stack(2, ops), &code));
+    let solution = solve(&instance, &Options::default(), &Budget::default()).unwrap();
+    assert_eq!(solution.status(), Status::Optimal);
+}

@@ -68,6 +68,25 @@ pub struct Pair {
 }
 
 impl Pair {
+    /// The `n` and the modulus `m`, if the test implies `b ≡ a + n (mod m)` in one file.
+    pub fn congruence(&self) -> Option<(i64, i64)> {
+        let Test::Compare(left, Comparison::Equal, right) = self.test else {
+            return None;
+        };
+        let moduli = [left.modulus, right.modulus].into_iter().flatten();
+        let modulus = moduli.dedup().exactly_one().ok()?;
+        Some((left.offset - right.offset, modulus))
+    }
+
+    /// An offset at which the test holds wherever the first operand is, but near the end of its
+    /// file, which has so many registers.
+    pub fn usual_offset(&self, count: Option<u32>) -> Option<i64> {
+        match self.congruence() {
+            Some((offset, modulus)) if count.map(i64::from) == Some(modulus) => Some(offset),
+            _ => self.offset,
+        }
+    }
+
     /// The same pair seen from `b`: its other operand, and that one's offset from `operand`.
     pub fn seen_from(&self, operand: usize) -> (usize, Option<i64>) {
         if operand == self.a {

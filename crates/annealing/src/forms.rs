@@ -5,7 +5,7 @@ use fastrand::Rng;
 use oa_core::target::Location;
 use smallvec::SmallVec;
 
-use crate::assignment::Assignment;
+use crate::assignment::{Assignment, Locations};
 use crate::graph::{Choice, Graph, Node, Role, Stage};
 use crate::grid::Usage;
 use crate::machine::{LocationId, NOWHERE};
@@ -35,12 +35,15 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(assignment: &Assignment<'a>, stage: Stage) -> Self {
-        let graph = assignment.graph;
+        Self::of(assignment.graph, &assignment.at, stage)
+    }
+
+    pub fn of(graph: &'a Graph<'a>, at: &Locations, stage: Stage) -> Self {
         let operands = graph.stages[stage].operands.clone();
         Self {
             graph,
             owners: &graph.owners[operands.clone()],
-            at: SmallVec::from_slice(&assignment.at.operands[operands]),
+            at: SmallVec::from_slice(&at.operands[operands]),
         }
     }
 

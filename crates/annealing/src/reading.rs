@@ -11,6 +11,7 @@ use oa_heuristics::placing::{Prices, place};
 use smallvec::SmallVec;
 
 use crate::assignment::{Locations, holding};
+use crate::forms::Trial;
 use crate::graph::{Graph, Role, Stage};
 use crate::machine::{LocationId, NOWHERE};
 
@@ -139,26 +140,33 @@ fn set_operands(graph: &Graph, stage: Stage, step: &Step, at: &mut Locations) {
     }
 }
 
-struct Anywhere;
+/// Where each operand would best stay.
+struct Wishes(Vec<Option<Location>>);
 
-impl Prices for Anywhere {
-    fn price(&self, _operand: usize, _location: Location) -> Option<f64> {
-        Some(0.0)
+impl Prices for Wishes {
+    fn price(&self, operand: usize, location: Location) -> Option<f64> {
+        let wish = self.0.get(operand).copied().flatten();
+        Some(f64::from(wish.is_some_and(|wish| wish != location)))
     }
 
-    fn favourites(&self, _operand: usize) -> SmallVec<[Location; 4]> {
-        SmallVec::new()
+    fn favourites(&self, operand: usize) -> SmallVec<[Location; 4]> {
+        self.0.get(operand).into_iter().flatten().copied().collect()
     }
 }
 
-/// Finds a location for each operand and kept value that has none.
+/// Finds a location for each operand and kept value that has none, and moves operands that suit no
+/// form.
 fn complete(graph: &Graph, stage: Stage, at: &mut Locations) -> Option<()> {
     let (machine, operands) = (&graph.machine, graph.stages[stage].operands.clone());
-    if at.operands[operands.clone()].contains(&NOWHERE) {
+    let (trial, choices) = (Trial::of(graph, at, stage), graph.choices(stage));
+    let is_misplaced = !choices.is_empty() && !choices.iter().any(|own| trial.suits(own));
+    if is_misplaced || trial.at.contains(&NOWHERE) {
         let inst = graph.stages[stage].inst?;
-        let step = graph.choices(stage).iter().find_map(|choice| {
+        let wish = |&id: &LocationId| (id != NOWHERE).then(|| machine.locations[id].location);
+        let wishes = Wishes(trial.at.iter().map(wish).collect());
+        let step = choices.iter().find_map(|choice| {
             let form = choice.form;
-            place(graph.task, Action::Run { inst, form }, &Anywhere, 0)
+            place(graph.task, Action::Run { inst, form }, &wishes, 0)
         });
         set_operands(graph, stage, &step?.1, at);
         if at.operands[operands].contains(&NOWHERE) {

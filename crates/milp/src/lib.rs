@@ -1,11 +1,12 @@
-//! Minimises a weight over bounded integers under linear rows, with HiGHS, CaDiCaL or varisat.
+//! Minimises a weight over bounded integers under linear rows: by its own branch and cut, with
+//! HiGHS, or with CaDiCaL or varisat.
 //!
 //! | folder | job | can a mistake there make a bound false? |
 //! | --- | --- | --- |
 //! | `model` | the formula, and its clauses | yes |
 //! | `bound` | presolve, certificates, branching and MaxSAT | yes |
 //! | `solvers` | the calls into the solvers | yes |
-//! | `improve` | the LP, and other guesses at where to look | no |
+//! | `improve` | the simplex method, and other guesses at where to look | no |
 //!
 //! `export` writes a formula for other solvers.
 

@@ -8,7 +8,7 @@ use crate::{Assignment, Basis, Formula, SatSolver};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Optimiser {
-    /// HiGHS. Numbers too large for floating point go to the SAT solver.
+    /// Branch and cut, and then HiGHS. Numbers too large for floating point go to the SAT solver.
     Ilp,
     Sat(SatSolver),
 }
@@ -30,6 +30,8 @@ pub struct Query<'a> {
     /// Whether the first assignment that is found will do, even one that is not below the ceiling.
     /// It proves nothing.
     pub is_hasty: bool,
+    /// So much work a hasty query first spends on a proper answer.
+    pub patience: u64,
     /// At most so often the LP gets cuts, and is solved again.
     pub cut_rounds: usize,
     /// Told each time it is proved that no assignment weighs less than some weight.
@@ -47,6 +49,7 @@ impl<'a> Query<'a> {
             ceiling: u128::MAX,
             enough: 0,
             is_hasty: false,
+            patience: 0,
             cut_rounds: 30,
             // A closure that captures nothing takes no memory, so nothing leaks.
             on_bound: Box::leak(Box::new(|_| {})),

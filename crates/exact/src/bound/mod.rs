@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | `search` | the one place where a model's optimum becomes a bound |
 //! | `overflow` | a first bound, from counting the values that a file cannot hold |
+//! | `rotation` | adds to that the values that a loop passes from one parameter to another |
 //! | `pooled` | the pooled model's loop, and the colouring of its plans |
 //! | `cuts` | the cuts against those plans |
 //! | `complete` | the complete model's loop, and its no-goods |
@@ -29,6 +30,7 @@ pub mod complete;
 pub mod cuts;
 pub mod overflow;
 pub mod pooled;
+mod rotation;
 pub mod search;
 pub mod tiers;
 

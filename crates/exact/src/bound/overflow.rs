@@ -11,17 +11,23 @@
 //! name, no later than that point. Its move may then be on the back edge. No move serves two values:
 //! it writes the one before the point as it is named in the next trip, and after the point as it is
 //! named in this. Each block and file has moves of its own, so their bounds add up.
+//!
+//! A loop also pays the cheapest move for each write of its [rotation]. Those may be the same moves,
+//! so that beside them the others count only with what they cost more.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use itertools::Itertools;
 use oa_analysis::Task;
+use oa_analysis::liveness::{Demand, Liveness};
 use oa_core::budget::checkpoint;
 use oa_core::cost::{Cost, Frequency};
-use oa_core::program::{Block, Edge, Inst, Origin, Value};
+use oa_core::program::{Block, Edge, Inst, Origin, Program, Value};
 use oa_core::target::{FileId, RegisterSet};
 
+use super::rotation;
 use crate::model::{Condition, Feature, Price, Webs, Weight, features, move_price};
 
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
@@ -44,17 +50,41 @@ pub fn bound(task: &Task, webs: &Webs) -> Cost {
     if !features::allows(task, PROVED_FOR) {
         return Cost::ZERO;
     }
+    let files = task.target.files.keys();
+    let finite = files.filter(|&file| !task.target.is_unlimited(file));
+    let overflows = finite.map(|file| Overflow::new(task, webs, file));
+    let overflows = overflows.collect_vec();
+    let prices = task.moves.keys().map(|mv| move_price(task, mv));
+    let cheapest = prices.min().unwrap_or(Price::ZERO);
+    let certainly = LazyCell::new(|| Liveness::new(task, Demand::Certain));
     let mut total = Weight::default();
-    for file in task.target.files.keys() {
-        if task.target.is_unlimited(file) {
-            continue;
+    for block in task.program.blocks.keys() {
+        let moved_in = |prepaid: Price| {
+            let weights = overflows.iter().map(|own| own.of_block(block, prepaid));
+            weights.fold(Weight::default(), Add::add)
+        };
+        let mut most = moved_in(Price::ZERO);
+        if let Some((edge, freq)) = back_edge(task.program, block) {
+            let rotation = cheapest.times(rotation::writes(task, &certainly, edge));
+            let is_shared = Condition::RotationMayReload.always_applies();
+            let prepaid = if is_shared { cheapest } else { Price::ZERO };
+            most = most.max(rotation.at(freq) + moved_in(prepaid));
         }
-        let overflow = Overflow::new(task, webs, file);
-        for block in task.program.blocks.keys() {
-            total = total + overflow.of_block(block);
-        }
+        total = total + most;
     }
     total.least_cost()
+}
+
+/// An edge from the block to itself, and how often a move in the block or on that edge runs at
+/// least.
+fn back_edge(program: &Program, block: Block) -> Option<(Edge, Frequency)> {
+    let mut edges = program.blocks[block].outgoing.iter().copied();
+    let edge = edges.find(|&edge| program.edges[edge].to == block)?;
+    let mut freq = program.blocks[block].freq;
+    if Condition::BackEdgeMayBeColder.always_applies() {
+        freq = freq.min(program.edges[edge].freq);
+    }
+    Some((edge, freq))
 }
 
 impl<'a> Overflow<'a> {
@@ -78,26 +108,22 @@ impl<'a> Overflow<'a> {
         }
     }
 
-    fn of_block(&self, block: Block) -> Weight {
-        let (program, data) = (self.task.program, &self.task.program.blocks[block]);
-        let reads = self.reads(block);
-        let mut most = self.cost(self.excess(block, &reads, None), data.freq);
-        let mut edges = data.outgoing.iter().copied();
-        if let Some(edge) = edges.find(|&edge| program.edges[edge].to == block) {
-            let mut freq = data.freq;
-            if Condition::BackEdgeMayBeColder.always_applies() {
-                freq = freq.min(program.edges[edge].freq);
-            }
-            most = most.max(self.cost(self.excess(block, &reads, Some(edge)), freq));
+    /// What the moves into the file cost, less so much for each.
+    fn of_block(&self, block: Block, prepaid: Price) -> Weight {
+        let (program, reads) = (self.task.program, self.reads(block));
+        let cost = |edge: Option<Edge>, freq: Frequency| {
+            let registers = self.excess(block, &reads, edge);
+            let by_way = |&(price, width): &(Price, u32)| {
+                let whole = (price - prepaid).times(registers).at(freq);
+                whole.part(width.into())
+            };
+            self.entrances.iter().map(by_way).min().unwrap_or_default()
+        };
+        let within = cost(None, program.blocks[block].freq);
+        match back_edge(program, block) {
+            Some((edge, freq)) => within.max(cost(Some(edge), freq)),
+            None => within,
         }
-        most
-    }
-
-    /// Of filling so many registers from other files.
-    fn cost(&self, registers: u64, freq: Frequency) -> Weight {
-        let by_way =
-            |&(price, width): &(Price, u32)| price.times(registers).at(freq).part(width.into());
-        self.entrances.iter().map(by_way).min().unwrap_or_default()
     }
 
     fn reads(&self, block: Block) -> Reads {

@@ -10,6 +10,7 @@ use oa_milp::{Assignment, Basis, Optimiser, Query, SatSolver};
 use crate::model::{Model, Weight};
 
 const FEW_CUT_ROUNDS: usize = 6;
+const LEAST_PATIENCE: u64 = 5000;
 
 /// Which solution of a model will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +19,8 @@ pub enum Wanted {
     Any,
     /// The same after a few rounds of Gomory cuts.
     Near,
+    /// The next kind, if that takes no more than half as long as the search has so far. Otherwise any.
+    BetterIfQuick,
     /// One near the lightest, that beats the best allocation.
     Better,
     Lightest,
@@ -70,8 +73,8 @@ impl<'a, 't> Search<'a, 't> {
         self.incumbent.listen();
         let ceiling = self.ceiling();
         let enough = match wanted {
-            Wanted::Any | Wanted::Near | Wanted::Better => Weight::INFINITE,
             Wanted::Lightest => self.floor(),
+            _ => Weight::INFINITE,
         };
         let mut on_bound = |weight: u128| {
             let proved = Weight::from_raw(weight).min(ceiling);
@@ -88,6 +91,7 @@ impl<'a, 't> Search<'a, 't> {
         match wanted {
             Wanted::Any => query.cut_rounds = 0,
             Wanted::Near => query.cut_rounds = FEW_CUT_ROUNDS,
+            Wanted::BetterIfQuick => query.patience = LEAST_PATIENCE + self.budget.work_done() / 2,
             Wanted::Better | Wanted::Lightest => {}
         }
         let found = optimiser.minimise(&model.formula, &mut query)?;

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use oa_analysis::Task;
 use oa_analysis::recipe::Test;
 use oa_core::target::Location;
+use rustc_hash::FxHashSet;
 
 use crate::bound::pooled::live_ranges::{LiveRange, LiveRanges, Locations, Relation};
 
@@ -15,81 +16,120 @@ pub struct Member {
     pub offset: i64,
 }
 
-/// Each group starts with a member at offset 0, the lowest. `None` if offsets contradict each
-/// other.
-pub fn groups(ranges: &LiveRanges) -> Option<Vec<Vec<Member>>> {
+/// Two copies, by their numbers, of which the second is at an offset from the first.
+#[derive(Clone, Copy)]
+struct Link {
+    copies: [usize; 2],
+    offset: i64,
+    is_inherited: bool,
+}
+
+/// The numbers of a group's copies, each with its offset.
+struct Joined {
+    copies: Vec<(usize, i64)>,
+    is_possible: bool,
+}
+
+/// Each group starts with a member at offset 0, the lowest. This also tells whether the groups keep
+/// all links. One that cannot loses its inheritances, which a move can make up for.
+pub fn groups(ranges: &LiveRanges) -> (Vec<Vec<Member>>, bool) {
     let owners = ranges
         .all
         .iter()
         .flat_map(|(range, data)| std::iter::repeat_n(range, data.count as usize))
         .collect_vec();
+    let mut links = links(ranges, &owners);
+    let mut groups = join(ranges, &owners, &links);
+    let impossible = groups.iter().filter(|group| !group.is_possible);
+    let loose: FxHashSet<_> = impossible
+        .flat_map(|group| group.copies.iter().map(|&(copy, _)| copy))
+        .collect();
+    if !loose.is_empty() {
+        links.retain(|link| !(link.is_inherited && loose.contains(&link.copies[0])));
+        groups = join(ranges, &owners, &links);
+    }
+    let member = |&(copy, offset): &(usize, i64)| Member {
+        range: owners[copy],
+        offset,
+    };
+    let members = |group: &Joined| group.copies.iter().map(member).collect();
+    (groups.iter().map(members).collect(), loose.is_empty())
+}
+
+/// `owners` has the live range of each copy.
+fn links(ranges: &LiveRanges, owners: &[LiveRange]) -> Vec<Link> {
     let copy = |range: LiveRange, index: u32| {
         owners.partition_point(|&owner| owner < range) + index as usize
     };
-    let mut links = vec![Vec::new(); owners.len()];
-    let mut link = |a: usize, b: usize, offset: i64| {
-        links[a].push((b, offset));
-        links[b].push((a, -offset));
-    };
+    let mut links = Vec::new();
     // A live range with several copies hands them out in turn.
     let mut turns = SecondaryMap::<LiveRange, u32>::new();
     for inheritance in &ranges.inheritances {
-        let supply = ranges.all[inheritance.earlier].count;
-        for index in 0..(ranges.all[inheritance.later].count - inheritance.written).min(supply) {
-            link(
-                copy(inheritance.earlier, turns[inheritance.earlier] % supply),
-                copy(inheritance.later, index),
-                0,
-            );
-            turns[inheritance.earlier] += 1;
+        let (earlier, later) = (inheritance.earlier, inheritance.later);
+        let supply = ranges.all[earlier].count;
+        for index in 0..(ranges.all[later].count - inheritance.written).min(supply) {
+            links.push(Link {
+                copies: [copy(earlier, turns[earlier] % supply), copy(later, index)],
+                offset: 0,
+                is_inherited: true,
+            });
+            turns[earlier] += 1;
         }
     }
-    for &Relation { a, b, pair } in &ranges.relations {
-        if let Some(offset) = pair.offset {
-            link(copy(a, 0), copy(b, 0), offset);
-        }
+    for &Relation {
+        a, b, usual_offset, ..
+    } in &ranges.relations
+    {
+        links.extend(usual_offset.map(|offset| Link {
+            copies: [copy(a, 0), copy(b, 0)],
+            offset,
+            is_inherited: false,
+        }));
     }
+    links
+}
 
-    let mut offsets = vec![None; owners.len()];
-    let mut groups = Vec::new();
+fn join(ranges: &LiveRanges, owners: &[LiveRange], links: &[Link]) -> Vec<Joined> {
+    let mut neighbours = vec![Vec::new(); owners.len()];
+    for link in links {
+        let [a, b] = link.copies;
+        neighbours[a].push((b, link.offset));
+        neighbours[b].push((a, -link.offset));
+    }
+    let (mut offsets, mut groups) = (vec![None; owners.len()], Vec::new());
     for root in 0..owners.len() {
         if offsets[root].is_some() {
             continue;
         }
-        let (mut group, mut pending) = (Vec::new(), vec![(root, 0)]);
+        let (mut copies, mut pending, mut is_consistent) = (Vec::new(), vec![(root, 0)], true);
         while let Some((copy, offset)) = pending.pop() {
-            match offsets[copy].replace(offset) {
-                Some(known) if known != offset => return None,
-                Some(_) => {}
-                None => {
-                    group.push(Member {
-                        range: owners[copy],
-                        offset,
-                    });
-                    pending.extend(
-                        links[copy]
-                            .iter()
-                            .map(|&(other, distance)| (other, offset + distance)),
-                    );
-                }
+            if let Some(known) = offsets[copy] {
+                is_consistent &= known == offset;
+                continue;
             }
+            offsets[copy] = Some(offset);
+            copies.push((copy, offset));
+            let further = neighbours[copy].iter();
+            pending.extend(further.map(|&(other, distance)| (other, offset + distance)));
         }
-        group.sort_by_key(|member| member.offset);
-        let lowest = group[0].offset;
-        group.iter_mut().for_each(|member| member.offset -= lowest);
-        let overlaps_itself = group.chunk_by(|a, b| a.offset == b.offset).any(|stacked| {
+        copies.sort_by_key(|&(_, offset)| offset);
+        let lowest = copies[0].1;
+        for (_, offset) in &mut copies {
+            *offset -= lowest;
+        }
+        let overlaps_itself = copies.chunk_by(|a, b| a.1 == b.1).any(|stacked| {
             let spans = stacked
                 .iter()
-                .flat_map(|member| &ranges.all[member.range].spans)
+                .flat_map(|&(copy, _)| &ranges.all[owners[copy]].spans)
                 .sorted_by_key(|span| span.start);
             spans.tuple_windows().any(|(a, b)| b.start < a.end)
         });
-        if overlaps_itself {
-            return None;
-        }
-        groups.push(group);
+        groups.push(Joined {
+            copies,
+            is_possible: is_consistent && !overlaps_itself,
+        });
     }
-    Some(groups)
+    groups
 }
 
 /// The locations of the groups so far. It does not know which of them overlap.
@@ -105,8 +145,14 @@ pub struct Placement<'a> {
 impl<'a> Placement<'a> {
     pub fn new(task: &'a Task, ranges: &'a LiveRanges) -> Self {
         let mut tests = SecondaryMap::<LiveRange, Vec<_>>::new();
-        for &Relation { a, b, pair } in &ranges.relations {
-            if pair.offset.is_none() {
+        for &Relation {
+            a,
+            b,
+            pair,
+            usual_offset,
+        } in &ranges.relations
+        {
+            if usual_offset.is_none() {
                 tests[a].push((b, pair.test, true));
                 tests[b].push((a, pair.test, false));
             }

@@ -1,7 +1,7 @@
 //! Colours as many live ranges as it can, the hot ones above all, by local search. Relations and
-//! inheritances are ignored.
+//! inheritances only make some locations more attractive.
 
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use oa_core::budget::Budget;
 
 use crate::bound::pooled::interference::{Interference, overlapping};
@@ -16,6 +16,7 @@ const STEPS_PER_WORK: usize = 20;
 pub fn homes(plan: &Plan, ranges: &LiveRanges, budget: &Budget, seed: u64) -> Locations {
     let graph = Interference::new(plan, ranges, 1, usize::MAX);
     let (heat, mut random) = (heat(plan, ranges), fastrand::Rng::with_seed(seed));
+    let partners = partners(ranges);
     let copies = ranges
         .all
         .iter()
@@ -44,6 +45,14 @@ pub fn homes(plan: &Plan, ranges: &LiveRanges, budget: &Budget, seed: u64) -> Lo
                 .iter_mut()
                 .for_each(|price| *price += weights[other]);
         }
+        for &(other, offset) in &partners[range] {
+            for at in &homes[other] {
+                let start = i64::from(at.start) + offset;
+                if let Ok(index) = palette.binary_search_by_key(&start, |own| own.start.into()) {
+                    prices[index] -= heat[range].min(heat[other]);
+                }
+            }
+        }
         homes[range]
             .iter()
             .for_each(|&at| prices[overlapping(palette, at)].fill(f64::INFINITY));
@@ -67,6 +76,20 @@ pub fn homes(plan: &Plan, ranges: &LiveRanges, budget: &Budget, seed: u64) -> Lo
         }
     }
     if loss < best.0 { homes } else { best.1 }
+}
+
+/// For each live range, those from whose location it should be at some offset.
+fn partners(ranges: &LiveRanges) -> SecondaryMap<LiveRange, Vec<(LiveRange, i64)>> {
+    let inherited = ranges.inheritances.iter();
+    let inherited = inherited.map(|own| (own.earlier, own.later, 0));
+    let related = ranges.relations.iter();
+    let related = related.filter_map(|own| Some((own.a, own.b, own.usual_offset?)));
+    let mut partners = SecondaryMap::<_, Vec<_>>::new();
+    for (a, b, offset) in inherited.chain(related) {
+        partners[b].push((a, offset));
+        partners[a].push((b, -offset));
+    }
+    partners
 }
 
 /// What it might cost to move a live range about: the frequency of the hottest gap that it goes

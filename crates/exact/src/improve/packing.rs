@@ -74,7 +74,7 @@ pub fn pack(
     budget: &Budget,
     seed: u64,
 ) -> Result<Option<Packed>, Stopped> {
-    let Some(groups) = groups(ranges) else {
+    let (groups, true) = groups(ranges) else {
         return Ok(None);
     };
     let mut packer = Packer::new(task, ranges);

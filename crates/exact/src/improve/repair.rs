@@ -129,7 +129,7 @@ fn place(
             past.pieces.is_empty(),
         )
     };
-    let mut groups = groups(pieces)?;
+    let (mut groups, is_whole) = groups(pieces);
     groups.sort_by_cached_key(|group| {
         let spans = group
             .iter()
@@ -140,7 +140,7 @@ fn place(
         )
     });
 
-    let (mut placement, mut overlaps) = (Placement::new(task, pieces), false);
+    let (mut placement, mut overlaps) = (Placement::new(task, pieces), !is_whole);
     // For each register, the start and the end of each span in which it is taken.
     let mut taken = FxHashMap::<Location, BTreeMap<u32, u32>>::default();
     for group in groups {
@@ -187,7 +187,8 @@ fn place(
         };
         let suits = |&at: &Location| placement.suits(&group, at);
         let Some(at) = candidates().filter(is_free).find(suits) else {
-            placement.put(&group, candidates().find(suits)?);
+            let at = candidates().find(suits).or_else(|| candidates().next())?;
+            placement.put(&group, at);
             overlaps = true;
             continue;
         };

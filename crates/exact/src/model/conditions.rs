@@ -99,6 +99,8 @@ conditions! {
     UndefinedValueIsUnpaid,
     /// A def that is only kept from some uses may overwrite the others.
     EarlyDefAvoidsEveryUse,
+    /// An operand at a small offset starts within a wide one.
+    OffsetClearsOperand,
     /// One swap writes two values.
     SwapIsHalved,
     /// A source survives if any move to the same zone keeps it.
@@ -113,6 +115,12 @@ conditions! {
     UnnamedSlotsSuitAnyRelation,
 
     // Chain cuts.
+    /// Under a smaller modulus, one location leaves several for the other.
+    ModulusIsFileSize,
+    /// A cycle of links may lead all the way round the file,
+    CycleMayWrap,
+    /// and so may the distance between two operands.
+    DistanceMayWrap,
     /// A copy that is written may be in a new location.
     LinkMayBeRewritten,
     /// A trace can only start from a copy that is there.
@@ -143,6 +151,8 @@ conditions! {
     DeadlockIsAnchored,
 
     // Benders cuts.
+    /// A smaller clique leaves some locations to others.
+    CliqueFillsPalette,
     /// A live range of which only a part is written needs a paid register only as long as it stays
     /// joined to that part.
     LiveRangeReachesItsWrite,
@@ -194,6 +204,18 @@ conditions! {
     NextTripReadsFirst,
     /// A move for the next trip may be on the back edge.
     BackEdgeMayBeColder,
+
+    // Rotation.
+    /// A parameter takes a write only if it has a location,
+    RotatedParameterIsRead,
+    /// and the back edge passes it another value,
+    RotatedValueIsAnother,
+    /// which the block does not define there,
+    RotatedValueIsOld,
+    /// and which cannot be made there for less than a move.
+    RotatedValueIsNotRemade,
+    /// One reload may serve the rotation and the overflow.
+    RotationMayReload,
 
     // Tiers.
     /// More registers can make an allocation cheaper.

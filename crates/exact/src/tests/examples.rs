@@ -133,6 +133,21 @@ fn the_overflow_counts_one_reload() {
 }
 
 #[test]
+fn a_rotation_counts_a_move_for_each_parameter() {
+    let blocks = json!([
+        { "code": ["x = def", "y = def"], "next": [{ "to": "loop", "args": ["x", "y"] }] },
+        {
+            "name": "loop", "freq": 2, "params": ["p", "q"], "code": ["use2 p, q"],
+            "next": [{ "to": "loop", "freq": 1, "args": ["q", "p"] }, { "to": "exit", "freq": 1 }],
+        },
+        { "name": "exit", "code": [] },
+    ]);
+    with_task(&instance(3, blocks), Some(3), |task, _, webs| {
+        assert_eq!(overflow::bound(task, webs), cost(2));
+    });
+}
+
+#[test]
 fn a_no_good_prices_an_exchange() {
     with_task(&straight(2, EXCHANGE), Some(5), |task, layout, webs| {
         assert_eq!(first_complete_bound(task, layout, webs), Some(cost(2)));

@@ -11,9 +11,11 @@
 //! `r_j ≥ 0`, and otherwise at its most. That is its *cheap end*, and `distance_j` is how far it is
 //! from there. Each rule below is a lower bound on the last sum, or a consequence of its size.
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use crate::model::{Domains, Formula, Part, Row, RowId, Var, Variable};
+use crate::model::{Domain, Domains, Formula, Part, Row, RowId, Var, Variable};
 
 /// Duals are rounded to multiples of one over this, which every denominator up to 16 divides.
 const DENOMINATOR: i128 = 720_720;
@@ -25,6 +27,14 @@ const LARGEST_DUAL: f64 = 1e18;
 /// A ray has no length of its own. With its largest entry scaled to this, rounding loses no more
 /// than `f64` had.
 const LONGEST_RAY: f64 = 1e12;
+
+/// Narrows a variable's domain. It starts from what earlier decisions have left, or from the whole.
+#[derive(Clone, Copy)]
+pub struct Decision {
+    pub var: Var,
+    pub before: Domain,
+    pub after: Domain,
+}
 
 /// The right side of the inequality, without the formula's fixed weight. The default is all zeros,
 /// and proves only that no weight is negative.
@@ -46,13 +56,11 @@ impl Certificate {
         Self::exactly(formula, unit, weights, multipliers).unwrap_or_default()
     }
 
-    /// Whether a dual ray proves that no assignment is within the domains. With `w = 0` any
-    /// assignment weighs 0, so a positive bound leaves none. That is Farkas's lemma.
-    pub fn refutes(formula: &Formula, domains: &Domains, ray: &PrimaryMap<RowId, f64>) -> bool {
+    /// With `w = 0` any assignment weighs 0, so a positive bound leaves none. That is Farkas's lemma.
+    pub fn of_ray(formula: &Formula, ray: &PrimaryMap<RowId, f64>) -> Self {
         let longest = ray.values().copied().fold(0.0, f64::max);
         let scaled = ray.values().map(|entry| entry / longest * LONGEST_RAY);
-        Self::exactly(formula, 1, SecondaryMap::new(), &scaled.collect())
-            .is_some_and(|certificate| certificate.bound_within(formula, domains) > 0)
+        Self::exactly(formula, 1, SecondaryMap::new(), &scaled.collect()).unwrap_or_default()
     }
 
     /// `None` if a number overflows.
@@ -89,23 +97,34 @@ impl Certificate {
         self.raised_by(0)
     }
 
-    /// The bound for the assignments within some domains, which may keep a variable from its cheap
-    /// end.
-    pub fn bound_within(&self, formula: &Formula, domains: &Domains) -> u128 {
-        let mut rise = 0u128;
-        for (var, domain) in domains {
-            let nearest = if self.is_cheap_at_most(var) {
-                domain.most
+    /// The depths of some decisions that raise the bound to the ceiling, if all together do. Each
+    /// adds the distance by which it pushes its variable further from its cheap end.
+    pub fn conflict(&self, decisions: &[Decision], ceiling: u128) -> Option<BTreeSet<usize>> {
+        let rise = |&Decision { var, before, after }: &Decision| {
+            let push = if self.is_cheap_at_most(var) {
+                before.most - after.most
             } else {
-                domain.least
+                after.least - before.least
             };
-            let distance = self.distance(formula, var, nearest);
-            let own = self.reduced[var]
-                .unsigned_abs()
-                .saturating_mul(distance.into());
-            rise = rise.saturating_add(own);
+            self.reduced[var].unsigned_abs().checked_mul(push.into())
+        };
+        let rises: Vec<u128> = decisions.iter().map(rise).collect::<Option<_>>()?;
+        let mut total = rises
+            .iter()
+            .try_fold(0u128, |sum, &own| sum.checked_add(own))?;
+        if self.raised_by(total) < ceiling {
+            return None;
         }
-        self.raised_by(rise)
+        // The latest are spared first, so that the search can jump far back.
+        let mut needed = BTreeSet::new();
+        for (depth, rise) in rises.into_iter().enumerate().rev() {
+            if self.raised_by(total - rise) >= ceiling {
+                total -= rise;
+            } else {
+                needed.insert(depth);
+            }
+        }
+        Some(needed)
     }
 
     /// The bound, given that no assignment of a [remainder](Self::remainder) weighs less than this.

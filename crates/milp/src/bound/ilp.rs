@@ -1,4 +1,4 @@
-//! Minimises with HiGHS: one LP, whose bound is certified in integers, then Lagrangian subproblems
+//! Minimises by way of one LP, whose bound is certified in integers, then Lagrangian subproblems
 //! and branching in the components that need them.
 //!
 //! Presolve leaves a floor and independent components, so the least weight is the floor's plus the
@@ -38,8 +38,8 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
     };
 
     // Any multipliers give a bound, so an LP has one long before it is solved.
-    let on_the_way = |lp: &LpSolution, on_bound: &mut dyn FnMut(u128)| {
-        let certificate = Certificate::new(&rest.formula, lp.unit, &lp.multipliers);
+    let on_the_way = |formula: &Formula, lp: &LpSolution, on_bound: &mut dyn FnMut(u128)| {
+        let certificate = Certificate::new(formula, lp.unit, &lp.multipliers);
         on_bound(base.saturating_add(certificate.bound()));
     };
     let mut lp = None;
@@ -49,11 +49,12 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
             base.saturating_add(bound) < query.ceiling
         };
         let (cuts, solution) = budget.timed("Gomory cuts", || {
-            cutting::tighten(root, query.cut_rounds, query.seed, wants_more)
+            let basis = query.basis.as_deref_mut();
+            cutting::tighten(root, query.cut_rounds, query.seed, basis, wants_more)
         })?;
         budget.count("binding Gomory cuts", cuts.len());
-        for cut in &cuts {
-            rest.formula.push_cut(cut);
+        for (cut, label) in &cuts {
+            rest.formula.push_cut(cut, *label);
         }
         lp = Some(solution);
     }
@@ -81,25 +82,41 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
     }
     (query.on_bound)(bound);
 
-    let weight = base + components.iter().map(|own| own.weight).sum::<u128>();
-    let Some(extra) = close_gaps(components, bound, weight, query)? else {
+    let mut answer = Err(Stopped);
+    if query.is_hasty && query.patience > 0 {
+        let slice = budget.slice(query.patience);
+        let mut patient = Query {
+            ceiling: query.ceiling,
+            enough: query.enough,
+            on_bound: &mut *query.on_bound,
+            basis: query.basis.as_deref_mut(),
+            ..Query::new(&slice, query.seed)
+        };
+        answer = close_gaps(&mut components, base, &mut patient);
+    }
+    if answer.is_err() {
+        budget.spend(0)?;
+        answer = close_gaps(&mut components, base, query);
+    }
+    let Some(extra) = answer? else {
         return Ok(None);
     };
     rest.lift(&extra, &mut floor);
     Ok(Some(floor))
 }
 
-/// Improves one component after another until together they answer the query. `bound` and `weight`
-/// are the totals, with the floor's weight.
+/// Improves one component after another until together they answer the query. `base` is the
+/// floor's weight.
 fn close_gaps(
-    mut components: Vec<Component>,
-    mut bound: u128,
-    mut weight: u128,
+    components: &mut [Component],
+    base: u128,
     query: &mut Query,
 ) -> Result<Option<Assignment>, Stopped> {
+    let mut bound = base + components.iter().map(|own| own.bound).sum::<u128>();
+    let mut weight = base + components.iter().map(|own| own.weight).sum::<u128>();
     components.sort_by_key(|own| (own.best.is_some(), own.part.rows.len()));
     let mut whole = Assignment::default();
-    for component in &mut components {
+    for component in components {
         // What weighs no more than the bound is a lightest, and so will do as well.
         let enough = query.enough.max(bound).min(query.ceiling - 1);
         let (others_bound, others_weight) = (bound - component.bound, weight - component.weight);
@@ -252,7 +269,9 @@ impl Component {
                         .count("bounds from subproblems", usize::from(is_higher));
                     self.bound = self.bound.max(bound);
                 }
-                if is_done(self) || !lagrangian.grow() {
+                if is_done(self)
+                    || !(lagrangian.grow() || (self.best.is_some() && lagrangian.deepen()))
+                {
                     break;
                 }
             }

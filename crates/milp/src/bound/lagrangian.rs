@@ -16,21 +16,27 @@ use cranelift_entity::PrimaryMap;
 use oa_core::budget::Stopped;
 use rustc_hash::FxHashMap;
 
-use super::branching;
+use super::branching::{self, Findings};
 use super::certificate::Certificate;
 use crate::Query;
 use crate::improve::lp::LpSolution;
 use crate::improve::neighbourhood::Neighbourhood;
 use crate::model::{Assignment, Domain, Formula, Part, RowId, Var, split};
 
+/// The searches of a subproblem have so many nodes at first, and then so many times as many.
+const FIRST_NODES: usize = 40;
+const DEEPENING: usize = 8;
+const MOST_NODES: usize = 3000;
+
 /// What is known of a subproblem.
 #[derive(Default)]
 struct Solved {
-    /// An assignment with the border fixed.
-    bordered: Option<Assignment>,
-    /// The least weight with the border free. `u128::MAX` if it has no assignment.
-    least: Option<u128>,
-    /// The variables of the border at which the lightest assignment differs from the LP.
+    /// How many nodes a search may have.
+    nodes: usize,
+    /// With the border fixed, and with it free. `None` if that is still to be searched.
+    bordered: Option<Findings>,
+    free: Option<Findings>,
+    /// The variables of the border at which a lighter assignment differs from the LP.
     strays: Vec<Var>,
 }
 
@@ -77,8 +83,8 @@ impl<'a> Lagrangian<'a> {
         }
     }
 
-    /// An assignment, if each subproblem has one with its border fixed. It is the lightest such,
-    /// unless any will do.
+    /// An assignment, if each subproblem has one with its border fixed. It is a light one, unless
+    /// any will do.
     pub fn assignment(
         &mut self,
         query: &Query,
@@ -87,7 +93,9 @@ impl<'a> Lagrangian<'a> {
         let mut whole = Assignment::nearest(&self.lp.point);
         let distance = |var: Var, value: u32| self.certificate.distance(self.formula, var, value);
         for part in &self.subproblems {
-            if !self.solved.contains_key(&part.rows) {
+            let solved = self.solved.entry(part.rows.clone()).or_default();
+            solved.nodes = solved.nodes.max(FIRST_NODES);
+            if solved.bordered.is_none() {
                 let mut domains = part.formula.domains();
                 for (var, &origin) in &part.variables {
                     if !self.neighbourhood.is_inner(origin) {
@@ -97,16 +105,10 @@ impl<'a> Lagrangian<'a> {
                 }
                 let mut own = Query::new(query.budget, query.seed);
                 own.enough = if any_will_do { u128::MAX } else { 0 };
-                let bordered = branching::minimise(&part.formula, domains, &mut own)?;
-                self.solved.insert(
-                    part.rows.clone(),
-                    Solved {
-                        bordered,
-                        ..Solved::default()
-                    },
-                );
+                let findings = branching::explore(&part.formula, domains, own, solved.nodes)?;
+                solved.bordered = Some(findings);
             }
-            if let Some(bordered) = &self.solved[&part.rows].bordered {
+            if let Some(bordered) = solved.assignment() {
                 for (var, &origin) in &part.variables {
                     whole.0[origin] = distance(origin, bordered[var]);
                 }
@@ -117,32 +119,30 @@ impl<'a> Lagrangian<'a> {
 
     /// No assignment weighs less. It follows [`Self::assignment`].
     pub fn bound(&mut self, query: &Query) -> Result<u128, Stopped> {
+        let distance = |var: Var, value: u32| self.certificate.distance(self.formula, var, value);
         let mut total = 0u128;
         for part in &self.subproblems {
             let solved = self.solved.entry(part.rows.clone()).or_default();
-            if solved.least.is_none() {
+            if solved.free.is_none() {
                 let mut own = Query::new(query.budget, query.seed);
-                if let Some(bordered) = &solved.bordered {
+                if let Some(bordered) = solved.assignment() {
                     own.ceiling = part.formula.weigh(bordered);
                 }
-                let ceiling = own.ceiling;
-                match branching::minimise(&part.formula, part.formula.domains(), &mut own)? {
-                    None => solved.least = Some(ceiling),
-                    Some(lightest) => {
-                        solved.least = Some(part.formula.weigh(&lightest));
-                        for (var, &origin) in &part.variables {
-                            let value =
-                                self.certificate
-                                    .distance(self.formula, origin, lightest[var]);
-                            let differs = (f64::from(value) - self.lp.point[origin]).abs() > 0.5;
-                            if differs && !self.neighbourhood.is_inner(origin) {
-                                solved.strays.push(origin);
-                            }
+                let domains = part.formula.domains();
+                let findings = branching::explore(&part.formula, domains, own, solved.nodes)?;
+                if let Some(lighter) = &findings.best {
+                    for (var, &origin) in &part.variables {
+                        let value = f64::from(distance(origin, lighter[var]));
+                        let differs = (value - self.lp.point[origin]).abs() > 0.5;
+                        if differs && !self.neighbourhood.is_inner(origin) {
+                            solved.strays.push(origin);
                         }
                     }
                 }
+                solved.free = Some(findings);
             }
-            total = total.saturating_add(solved.least.expect("it was just solved"));
+            let findings = solved.free.as_ref().expect("it was just searched");
+            total = total.saturating_add(findings.bound);
         }
         Ok(self.certificate.bound_with(total))
     }
@@ -159,5 +159,28 @@ impl<'a> Lagrangian<'a> {
         let before = self.kept_rows();
         self.decompose();
         self.kept_rows() > before
+    }
+
+    /// Gives more nodes to the searches that gave up. Returns whether there are any.
+    pub fn deepen(&mut self) -> bool {
+        let mut has_any = false;
+        for part in &self.subproblems {
+            let Some(solved) = self.solved.get_mut(&part.rows) else {
+                continue;
+            };
+            if solved.nodes * DEEPENING <= MOST_NODES {
+                solved.nodes *= DEEPENING;
+                for findings in [&mut solved.bordered, &mut solved.free] {
+                    has_any |= findings.take_if(|own| !own.is_final).is_some();
+                }
+            }
+        }
+        has_any
+    }
+}
+
+impl Solved {
+    fn assignment(&self) -> Option<&Assignment> {
+        self.bordered.as_ref()?.best.as_ref()
     }
 }

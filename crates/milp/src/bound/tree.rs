@@ -1,112 +1,210 @@
-//! A short depth-first branch and bound on one warm LP. Where few nodes are needed it is far
-//! quicker than HiGHS's own, and each bound or infeasibility that prunes is certified.
+//! Depth-first branch and bound on one warm LP. Each bound or infeasibility that prunes is
+//! certified.
+//!
+//! A certificate also shows which decisions it needs. That is its **conflict**, and the search jumps
+//! back over all others, so fractions that have nothing to do with each other do not multiply.
+//!
+//! The search runs in **passes**, each of a limited number of nodes, and branches on what the
+//! earlier ones have shown to matter. Every other pass aims just above the bound, which rises if
+//! nothing is there.
+
+use std::collections::BTreeSet;
 
 use oa_core::budget::Stopped;
 
-use super::certificate::Certificate;
+use super::certificate::{Certificate, Decision};
 use crate::Query;
-use crate::improve::lp::{Basis, Lp};
-use crate::improve::variable_selection::most_at_stake;
+use crate::improve::lp::{Basis, Lp, LpSolution};
+use crate::improve::simplex::Ending;
+use crate::improve::variable_selection::{Branch, Experience, Side};
 use crate::model::{Assignment, Domain, Domains, Formula, Var};
-use crate::solvers::highs::HighsEnding;
 
-/// After so many nodes, cuts and better branching are likely to pay.
-const MOST_NODES: usize = 200;
-/// Each node takes time for every row, so a large formula gets fewer.
-const MOST_ROW_VISITS: usize = 100_000;
+const FIRST_PASS_NODES: usize = 50;
+/// A first dive goes on to its end, if that is no deeper.
+const DEEPEST: usize = 2000;
+/// After a pass that raises the bound, the next aims at least one part in so many of the gap higher.
+const PARTS_OF_GAP: u128 = 32;
+
+/// The depths of some decisions, under which no assignment is below the aim.
+type Conflict = BTreeSet<usize>;
+
+enum Node {
+    Closed(Conflict),
+    Open(Branch),
+    /// Floating point has failed.
+    Lost,
+}
 
 pub struct Tree<'a> {
     formula: &'a Formula,
     lp: Lp<'a>,
-    /// Those of the node at hand.
+    experience: Experience,
+    /// The way to the node at hand, and its domains.
+    decisions: Vec<Decision>,
     domains: Domains,
     nodes: usize,
-    /// Whether the first dive has ended, however long that was.
+    /// When the pass ends. The first one meets a leaf before it does.
+    last_node: usize,
     has_met_leaf: bool,
+    is_lost: bool,
+    /// The pass looks for what is lighter. It only falls during one, so conflicts stay true.
+    aim: u128,
+    enough: u128,
     /// The weight of the best, or else the query's ceiling.
     pub ceiling: u128,
     pub best: Option<Assignment>,
 }
 
 impl<'a> Tree<'a> {
-    /// The formula has no fixed weight. `None` if HiGHS reports an error.
-    pub fn new(formula: &'a Formula, query: &Query) -> Option<Self> {
+    /// The formula has no fixed weight.
+    pub fn new(formula: &'a Formula, query: &Query) -> Self {
         assert_eq!(formula.fixed_weight(), 0);
         let cold = Basis::default();
         let basis = query.basis.as_deref().unwrap_or(&cold);
-        Some(Self {
+        Self {
             formula,
-            lp: Lp::new(formula, basis, query.budget, query.seed)?,
+            lp: Lp::new(formula, basis, query.budget, query.seed),
+            experience: Experience::default(),
+            decisions: Vec::new(),
             domains: formula.domains(),
             nodes: 0,
+            last_node: 0,
             has_met_leaf: false,
+            is_lost: false,
+            aim: query.ceiling,
+            enough: query.enough,
             ceiling: query.ceiling,
             best: None,
-        })
+        }
     }
 
-    /// Returns whether the node at hand is closed: nothing in it is below the ceiling, or the best
-    /// is enough. At the root, the best then answers the query. Otherwise the search is over, and
-    /// claims nothing more.
-    pub fn search(&mut self, query: &mut Query) -> Result<bool, Stopped> {
-        self.nodes += 1;
-        match self.lp.solve()? {
-            HighsEnding::Optimal => {}
-            HighsEnding::Infeasible => return Ok(self.is_refuted(query)),
-            HighsEnding::Other => return Ok(false),
+    /// Returns whether the best answers the query. Otherwise the search has given up, at the
+    /// latest in the pass that goes past so many nodes.
+    pub fn search(&mut self, query: &mut Query, most_nodes: usize) -> Result<bool, Stopped> {
+        match self.visit()? {
+            Node::Closed(_) => return Ok(true),
+            Node::Lost => return Ok(self.has_enough()),
+            Node::Open(_) => {}
         }
-        let solution = self.lp.solution();
-        let certificate = Certificate::new(self.formula, solution.unit, &solution.multipliers);
-        let bound = certificate.bound_within(self.formula, &self.domains);
-        // Only the root's bound holds for every assignment.
-        let is_root = self.nodes == 1;
-        if is_root {
-            (query.on_bound)(bound.min(self.ceiling));
-        }
-        let Some(var) = most_at_stake(self.formula, &solution) else {
-            self.offer(Assignment::nearest(&solution.point));
-            return Ok(self.is_closed(bound, query));
-        };
-        let is_first_dive =
-            !self.has_met_leaf && (query.enough >= self.ceiling || self.ceiling == u128::MAX);
-        if self.nodes >= self.most_nodes() && !is_first_dive {
-            return Ok(self.is_closed(bound, query));
-        }
-        let domain = self.domains[var];
-        for half in halves(domain, solution.point[var]) {
-            if self.is_closed(bound, query) {
-                break;
-            }
-            self.set_domain(var, half);
-            if !self.search(query)? {
+        let root = self.lp.solution();
+        let mut bound = self.certify(&root).bound();
+        (query.on_bound)(bound.min(self.ceiling));
+        let (mut nodes, mut step, mut is_near) = (FIRST_PASS_NODES, root.unit, false);
+        while bound < self.ceiling && !self.has_enough() {
+            if self.is_lost || self.nodes > most_nodes {
                 return Ok(false);
             }
+            self.aim = self.ceiling;
+            if is_near {
+                self.aim = self.aim.min(bound.saturating_add(step));
+            }
+            self.last_node = self.nodes + nodes;
+            let node = self.visit()?;
+            if self.descend(node)?.is_some() {
+                bound = self.aim;
+                (query.on_bound)(bound);
+                let gap = (self.ceiling - bound).min(bound);
+                step = step.saturating_mul(4).max(gap / PARTS_OF_GAP);
+                is_near = self.nodes + nodes / 2 < self.last_node;
+            } else {
+                nodes += if is_near { nodes / 2 } else { 0 };
+                is_near = !is_near;
+            }
         }
-        self.has_met_leaf = true;
-        self.set_domain(var, domain);
         Ok(true)
     }
 
-    fn most_nodes(&self) -> usize {
-        (MOST_ROW_VISITS / self.formula.row_count().max(1)).clamp(1, MOST_NODES)
+    fn has_enough(&self) -> bool {
+        self.best.is_some() && self.ceiling <= self.enough
     }
 
-    /// Whether the LP's infeasibility holds in integers.
-    fn is_refuted(&mut self, query: &Query) -> bool {
-        let ray = self.lp.dual_ray();
-        let holds = ray.is_some_and(|ray| Certificate::refutes(self.formula, &self.domains, &ray));
-        let tally = if holds {
-            "infeasible LPs"
-        } else {
-            "infeasible LPs in doubt"
+    /// Searches below the node at hand. `None` means that the pass has ended, and claims nothing.
+    fn descend(&mut self, node: Node) -> Result<Option<Conflict>, Stopped> {
+        let branch = match node {
+            Node::Closed(conflict) => return Ok(Some(conflict)),
+            Node::Open(branch) => branch,
+            Node::Lost => return Ok(None),
         };
-        query.budget.count(tally, 1);
-        holds
+        let depth = self.decisions.len();
+        self.is_lost |= depth == DEEPEST;
+        let mut both = Conflict::new();
+        for side in branch.sides {
+            let is_over = self.has_met_leaf && self.nodes > self.last_node;
+            if is_over || self.is_lost || self.has_enough() {
+                return Ok(None);
+            }
+            let (var, before) = (branch.var, self.domains[branch.var]);
+            let after = half(before, branch.value, side);
+            self.decisions.push(Decision { var, before, after });
+            self.set_domain(var, after);
+            let child = self.visit()?;
+            let weight = match &child {
+                Node::Open(own) => own.weight,
+                Node::Closed(_) | Node::Lost => self.lp.in_units(self.aim).min(2.0 * branch.weight),
+            };
+            self.experience.note_gain(var, side, weight - branch.weight);
+            let conflict = self.descend(child)?;
+            self.decisions.pop();
+            self.set_domain(var, before);
+            match conflict {
+                Some(conflict) if conflict.contains(&depth) => both.extend(conflict),
+                // A conflict without this decision holds on its other side too.
+                other => return Ok(other),
+            }
+        }
+        // The two halves cover the domain. An earlier decision may have narrowed that, but each
+        // conflict counts only what its own decisions add.
+        both.remove(&depth);
+        Ok(Some(both))
     }
 
-    fn is_closed(&self, bound: u128, query: &Query) -> bool {
-        let is_enough = self.best.is_some() && self.ceiling <= query.enough;
-        bound >= self.ceiling || is_enough
+    /// Solves the LP of the node at hand.
+    fn visit(&mut self) -> Result<Node, Stopped> {
+        self.nodes += 1;
+        let mut ending = self.lp.solve_below(self.aim)?;
+        if ending == Ending::CutOff {
+            let solution = self.lp.solution();
+            if let Some(conflict) = self.certify(&solution).conflict(&self.decisions, self.aim) {
+                return Ok(self.close(Some(conflict)));
+            }
+            ending = self.lp.solve()?;
+        }
+        if ending == Ending::Infeasible {
+            let ray = Certificate::of_ray(self.formula, &self.lp.dual_ray());
+            return Ok(self.close(ray.conflict(&self.decisions, 1)));
+        }
+        if ending != Ending::Optimal {
+            return Ok(self.close(None));
+        }
+        let solution = self.lp.solution();
+        let weight = self.lp.weigh(&solution.point);
+        let branch = self.experience.choose(self.formula, &solution, weight);
+        if branch.is_none() {
+            self.offer(Assignment::nearest(&solution.point));
+        }
+        let mut conflict = None;
+        if branch.is_none() || weight + 1.5 > self.lp.in_units(self.aim) {
+            conflict = self.certify(&solution).conflict(&self.decisions, self.aim);
+        }
+        match branch {
+            Some(branch) if conflict.is_none() => Ok(Node::Open(branch)),
+            _ => Ok(self.close(conflict)),
+        }
+    }
+
+    fn certify(&self, solution: &LpSolution) -> Certificate {
+        Certificate::new(self.formula, solution.unit, &solution.multipliers)
+    }
+
+    fn close(&mut self, conflict: Option<Conflict>) -> Node {
+        self.has_met_leaf = true;
+        let Some(conflict) = conflict else {
+            self.is_lost = true;
+            return Node::Lost;
+        };
+        let vars = conflict.iter().map(|&depth| self.decisions[depth].var);
+        self.experience.note_conflict(vars);
+        Node::Closed(conflict)
     }
 
     fn offer(&mut self, rounded: Assignment) {
@@ -116,6 +214,7 @@ impl<'a> Tree<'a> {
         let weight = self.formula.weigh(&rounded);
         if weight < self.ceiling {
             (self.ceiling, self.best) = (weight, Some(rounded));
+            self.aim = self.aim.min(weight);
         }
     }
 
@@ -125,16 +224,13 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// Two domains that cover this one, whatever the LP's value is. The one nearer to it comes first.
-fn halves(domain: Domain, value: f64) -> [Domain; 2] {
+/// The two halves cover the domain, whatever the LP's value is.
+fn half(domain: Domain, value: f64, side: Side) -> Domain {
     let Domain { least, most } = domain;
     let below = (value as u32).clamp(least, most.max(least + 1) - 1);
-    let lower = Domain::new(least, below);
-    let upper = Domain::new((below + 1).min(most), most);
-    if value - f64::from(below) > 0.5 {
-        [upper, lower]
-    } else {
-        [lower, upper]
+    match side {
+        Side::Down => Domain::new(least, below),
+        Side::Up => Domain::new((below + 1).min(most), most),
     }
 }
 
@@ -150,14 +246,16 @@ mod tests {
         let (mut formula, budget) = (Formula::default(), Budget::default());
         let vars = [formula.flag(), formula.flag()];
         formula.at_most(1, Sum::of(vars));
-        for is_true in [true, false] {
-            let mut query = Query::new(&budget, 0);
-            let mut tree = Tree::new(&formula, &query).unwrap();
-            tree.set_domain(vars[0], Domain::only(0));
-            // HiGHS finds the LP infeasible either way.
-            tree.lp.set_domain(vars[1], Domain::only(0));
-            tree.domains[vars[1]] = Domain::new(0, u32::from(!is_true));
-            assert_eq!(tree.search(&mut query), Ok(is_true));
+        for decided in [2, 1] {
+            let mut tree = Tree::new(&formula, &Query::new(&budget, 0));
+            let (before, after) = (Domain::new(0, 1), Domain::only(0));
+            // The LP is infeasible either way.
+            for var in vars {
+                tree.set_domain(var, after);
+                tree.decisions.push(Decision { var, before, after });
+            }
+            tree.decisions.truncate(decided);
+            assert_eq!(matches!(tree.visit(), Ok(Node::Closed(_))), decided == 2);
         }
     }
 }

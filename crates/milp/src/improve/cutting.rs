@@ -1,15 +1,20 @@
 //! Chooses the Gomory cuts that an LP gets. Each comes from the tableau's row of one fractional
 //! variable.
 
+use std::hash::BuildHasher;
+
+use cranelift_entity::{EntityRef, PrimaryMap};
 use fastrand::Rng;
 use itertools::Itertools;
 use oa_core::budget::Stopped;
+use rustc_hash::FxBuildHasher;
 
-use super::lp::{Lp, LpSolution};
+use super::cut_recipes::CutRecipe;
+use super::lp::{Basis, Lp, LpSolution};
 use super::variable_selection::stakes;
 use crate::bound::certificate::Certificate;
 use crate::bound::gomory::{self, Cut};
-use crate::model::{Formula, RowId};
+use crate::model::{Formula, Label, Row, RowId};
 
 const MOST_TRIES: usize = 60;
 const LARGEST_MODULUS: u8 = 24;
@@ -28,80 +33,104 @@ const MOST_IDLE_ROUNDS: usize = 3;
 
 /// Adds cuts to a solved LP for as long as they raise its bound. Returns the cuts that bind in
 /// the end, and the solution with their rows last. `on_bound` hears the bounds on the way, and
-/// returns whether higher ones are wanted.
+/// returns whether higher ones are wanted. The cuts are left in the basis, for the next formula.
 pub fn tighten(
     mut lp: Lp,
     rounds: usize,
     seed: u64,
+    basis: Option<&mut Basis>,
     mut on_bound: impl FnMut(u128) -> bool,
-) -> Result<(Vec<Cut>, LpSolution), Stopped> {
+) -> Result<(Vec<(Cut, Label)>, LpSolution), Stopped> {
     let bound_of = |formula: &Formula, solution: &LpSolution| {
         Certificate::new(formula, solution.unit, &solution.multipliers).bound()
     };
     let (mut solution, mut random) = (lp.solution(), Rng::with_seed(seed));
-    let (rows, first) = (lp.formula().row_count(), bound_of(lp.formula(), &solution));
-    let (mut cuts, mut bound, mut idle_rounds) = (Vec::new(), first, 0);
-    let mut room = ROOM_FACTOR * (FEW_TERMS + rows / 10);
+    let (rows, first) = (lp.own_rows(), bound_of(lp.formula(), &solution));
+    let (mut bound, mut idle_rounds, mut has_new_basis) = (first, 0, false);
+    let room = ROOM_FACTOR * (FEW_TERMS + rows / 10);
     for _ in 0..rounds {
         if !on_bound(bound) || idle_rounds == MOST_IDLE_ROUNDS {
             break;
         }
-        let found = find(
-            &mut lp,
-            &solution,
-            (FEW_TERMS + rows / ROWS_PER_TERM).min(room),
-            &mut random,
-        );
-        if found.is_empty() || !lp.add_cuts(&found)? {
+        let room = room.saturating_sub(lp.terms_of_cuts());
+        let most_terms = (FEW_TERMS + rows / ROWS_PER_TERM).min(room);
+        let found = find(&mut lp, &solution, most_terms, &mut random);
+        if found.is_empty() {
             break;
         }
-        room = room.saturating_sub(found.iter().map(|cut| cut.terms.len()).sum());
-        cuts.extend(found);
+        has_new_basis = lp.add_cuts(found)?;
+        if !has_new_basis {
+            break;
+        }
         solution = lp.solution();
         let earlier = std::mem::replace(&mut bound, bound_of(lp.formula(), &solution));
         let is_idle = bound.saturating_sub(earlier) * IDLE_PARTS <= bound.saturating_sub(first);
         idle_rounds = if is_idle { idle_rounds + 1 } else { 0 };
     }
-    let (own, of_cuts) = solution.multipliers.as_values_slice().split_at(rows);
-    let binding = cuts
-        .into_iter()
-        .zip(of_cuts)
-        .filter(|&(_, &multiplier)| multiplier > 0.0);
-    let (cuts, of_cuts): (Vec<_>, Vec<f64>) = binding.unzip();
-    solution.multipliers = [own, &of_cuts].concat().into();
+    if let Some(basis) = basis
+        && has_new_basis
+    {
+        *basis = lp.basis();
+    }
+    let (mut cuts, mut multipliers) = (Vec::new(), PrimaryMap::new());
+    for (id, &multiplier) in &solution.multipliers {
+        let Row {
+            terms,
+            limit,
+            label,
+            ..
+        } = lp.formula().row(id);
+        if id.index() < rows {
+            multipliers.push(multiplier);
+        } else if multiplier > 0.0 {
+            multipliers.push(multiplier);
+            let terms = terms.to_vec();
+            cuts.push((Cut { terms, limit }, label));
+        }
+    }
+    solution.multipliers = multipliers;
     Ok((cuts, solution))
 }
 
 /// The point breaks each of them, and no two are much alike.
-fn find(lp: &mut Lp, solution: &LpSolution, most_terms: usize, random: &mut Rng) -> Vec<Cut> {
+fn find(
+    lp: &mut Lp,
+    solution: &LpSolution,
+    most_terms: usize,
+    random: &mut Rng,
+) -> Vec<(Cut, CutRecipe)> {
     // Many variables are fractional for one reason, so the choice is partly left to chance.
     let appeal = |(var, stake): (_, f64)| (var, stake.ln() + 6.0 * random.f64());
     let mut candidates = stakes(lp.formula(), solution).map(appeal).collect_vec();
     candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let Some(positions) = candidates.first().and_then(|_| lp.positions_in_basis()) else {
-        return Vec::new();
-    };
     let mut found = Vec::new();
     for (var, _) in candidates.into_iter().take(MOST_TRIES) {
-        let row = positions[var].and_then(|position| lp.inverse_row(position));
-        let cut = row
-            .and_then(|row| as_fractions(&row))
-            .and_then(|(multipliers, modulus)| {
-                gomory::cut(lp.formula(), &multipliers, modulus, &solution.point)
-            });
+        let Some((multipliers, modulus)) = lp.inverse_row(var).and_then(|row| as_fractions(&row))
+        else {
+            continue;
+        };
+        let cut = gomory::cut(lp.formula(), &multipliers, modulus, &solution.point);
         let Some(cut) = cut.filter(|cut| cut.terms.len() <= most_terms) else {
             continue;
         };
         let excess = solution.total(&cut.terms) - cut.limit as f64;
         if excess > LEAST_EXCESS {
-            found.push((excess / norm(&cut), cut));
+            found.push((excess / norm(&cut), cut, multipliers, modulus));
         }
     }
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut cuts = Vec::<Cut>::new();
-    for (_, cut) in found {
-        if cuts.iter().all(|other| cosine(&cut, other) < MOST_ALIKE) {
-            cuts.push(cut);
+    let mut cuts = Vec::new();
+    for (_, cut, multipliers, modulus) in found {
+        if cuts
+            .iter()
+            .all(|(other, _)| cosine(&cut, other) < MOST_ALIKE)
+        {
+            let label = FxBuildHasher.hash_one((&cut.terms, lp.formula().row_count()));
+            let point = &solution.point;
+            cuts.push((
+                cut,
+                CutRecipe::new(lp.formula(), &multipliers, modulus, point, label),
+            ));
         }
     }
     cuts

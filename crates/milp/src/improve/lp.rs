@@ -1,40 +1,41 @@
-//! A formula's LP relaxation in HiGHS. It only suggests points and multipliers: a point counts once
+//! A formula's LP relaxation. It only suggests points and multipliers: a point counts once
 //! it keeps every row in integers, and multipliers once a certificate has priced them.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap};
 use itertools::Itertools;
 use oa_core::budget::{Budget, Stopped};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
+use super::cut_recipes::{CutRecipe, Matching};
+use super::simplex::{Ending, Equation, Simplex};
 use crate::Query;
 use crate::bound::gomory::Cut;
 use crate::model::{Domain, Formula, Label, Part, RowId, Term, Var, Variable};
-use crate::solvers::highs::{AT_LOWER, BASIC, BasisStatus, Highs, HighsEnding};
 
 /// Numbers that differ by less count as equal.
 const TOLERANCE: f64 = 1e-6;
-/// An LP's bound is certified, so its weights only have to be numbers that HiGHS takes as finite.
+/// An LP's bound is certified, so its weights only have to be numbers that floating point can add.
 const HEAVIEST: u128 = 1 << 50;
-/// Far above HiGHS's tolerance, and far below one unit.
+/// Far above the simplex method's tolerance, and far below one unit.
 const NUDGE: f64 = 1e-4;
 /// An LP with fewer rows is solved at once.
 const SMALLEST_STAGE: usize = 8000;
-const PRICING: &str = "simplex_dual_edge_weight_strategy";
-const DEVEX: i32 = 1;
-const STEEPEST_EDGE: i32 = 2;
+/// Looking at a solution takes time for each row.
+const ROWS_PER_WORK: u64 = 256;
 
 /// Where the simplex method ended, by label, so that it can go on from there in a similar formula.
 #[derive(Clone, Default)]
 pub struct Basis {
-    columns: FxHashMap<Label, BasisStatus>,
-    rows: FxHashMap<Label, BasisStatus>,
-    row_count: usize,
+    basic: FxHashSet<Label>,
+    tight: FxHashSet<Label>,
+    /// The cuts that are tight, and those that they were derived from, the earliest first.
+    cuts: Vec<CutRecipe>,
 }
 
-/// What HiGHS takes for an LP's optimum.
+/// What the simplex method takes for an LP's optimum.
 pub struct LpSolution {
     pub point: PrimaryMap<Var, f64>,
     /// They count in `unit`.
@@ -76,14 +77,14 @@ pub fn total(terms: &[Term], point: &PrimaryMap<Var, f64>) -> f64 {
     products.sum()
 }
 
-/// Solves a formula's LP from the query's basis, and leaves the new basis there. `None` if HiGHS
-/// finds no optimum, for whatever reason.
+/// Solves a formula's LP from the query's basis, and leaves the new basis there. `None` if no
+/// optimum is found, for whatever reason.
 ///
 /// `on_the_way` is shown the multipliers of a large LP before it is solved, and when it is stopped.
 pub fn solve_root<'a>(
     formula: &'a Formula,
     query: &mut Query,
-    on_the_way: impl Fn(&LpSolution, &mut dyn FnMut(u128)),
+    on_the_way: impl Fn(&Formula, &LpSolution, &mut dyn FnMut(u128)),
 ) -> Result<Option<Lp<'a>>, Stopped> {
     if formula.row_count() == 0 {
         return Ok(None);
@@ -92,35 +93,30 @@ pub fn solve_root<'a>(
     let basis = query.basis.as_deref_mut().unwrap_or(&mut unused);
     let mut stages = stages(formula, basis);
     let first = stages.pop().unwrap_or_default();
-    let Some(mut lp) = Lp::with_rows(formula, &first, basis, query.budget, query.seed) else {
-        return Ok(None);
-    };
-    lp.break_ties(query.seed);
+    let mut lp = Lp::with_rows(formula, &first, basis, query.budget, query.seed);
+    lp.derive_cuts(basis);
+    lp.start_from(basis);
     loop {
         let ending = lp.solve();
         if ending.is_err() || !stages.is_empty() {
-            on_the_way(&lp.solution(), query.on_bound);
+            let solution = lp.solution();
+            on_the_way(&lp.formula, &solution, query.on_bound);
         }
         match (ending?, stages.pop()) {
-            (HighsEnding::Optimal, None) => break,
-            (HighsEnding::Optimal, Some(rows)) if lp.admit(&rows, basis) => {}
+            (Ending::Optimal, None) => break,
+            (Ending::Optimal, Some(rows)) => lp.admit(&rows, basis),
             _ => return Ok(None),
         }
     }
     *basis = lp.basis();
-    lp.highs.set_weights(&lp.weights());
-    lp.highs.set_option(PRICING, DEVEX);
-    match lp.solve()? {
-        HighsEnding::Optimal => Ok(Some(lp)),
-        HighsEnding::Infeasible | HighsEnding::Other => Ok(None),
-    }
+    Ok(Some(lp))
 }
 
 /// The rows in the batches in which the LP gets them, the last first. From a basis it gets all at
 /// once.
 fn stages(formula: &Formula, basis: &Basis) -> Vec<Vec<RowId>> {
     let mut rows = formula.row_ids().collect_vec();
-    if !basis.columns.is_empty() {
+    if !basis.basic.is_empty() {
         return vec![rows];
     }
     let heat = |&id: &RowId| formula.row(id).heat;
@@ -144,25 +140,25 @@ fn stages(formula: &Formula, basis: &Basis) -> Vec<Vec<RowId>> {
 pub struct Lp<'a> {
     /// With the cuts.
     formula: Cow<'a, Formula>,
-    highs: Highs,
-    /// In which HiGHS counts the weights.
+    simplex: Simplex,
+    budget: Budget,
+    /// In `unit`, and not nudged.
+    weights: PrimaryMap<Var, f64>,
     unit: u128,
-    /// The rows that HiGHS has, in its order.
-    rows: Vec<RowId>,
+    /// The rows that the simplex method has.
+    rows: PrimaryMap<Equation, RowId>,
     /// The lazy rows that it lacks.
     waiting: Vec<RowId>,
+    /// One for each of the formula's last rows, which are the cuts.
+    recipes: Vec<CutRecipe>,
 }
 
 impl<'a> Lp<'a> {
-    /// With the lazy rows that bound in `basis`. `None` if HiGHS reports an error.
-    pub fn new(formula: &'a Formula, basis: &Basis, budget: &Budget, seed: u64) -> Option<Self> {
-        Self::with_rows(
-            formula,
-            &formula.row_ids().collect_vec(),
-            basis,
-            budget,
-            seed,
-        )
+    pub fn new(formula: &'a Formula, basis: &Basis, budget: &Budget, seed: u64) -> Self {
+        let rows = formula.row_ids().collect_vec();
+        let mut lp = Self::with_rows(formula, &rows, basis, budget, seed);
+        lp.start_from(basis);
+        lp
     }
 
     fn with_rows(
@@ -171,50 +167,46 @@ impl<'a> Lp<'a> {
         basis: &Basis,
         budget: &Budget,
         seed: u64,
-    ) -> Option<Self> {
-        // HiGHS 1.16 copies a buffer at each callback, which has an entry for each column that it
-        // had when the callback was set. So the model starts empty.
-        let empty = highs::Model::try_new(highs::ColProblem::new()).ok()?;
-        let highs = Highs::new(empty, 0, budget, seed);
+    ) -> Self {
+        let (unit, variables) = (formula.weight_unit(), formula.variables());
+        let in_units = |own: &Variable| (own.weight / unit).min(HEAVIEST) as f64;
+        // Ties are broken by label. By position, a formula with one more variable would end somewhere
+        // else altogether.
+        let nudged = |own: &Variable| {
+            in_units(own) + NUDGE * (1.0 + fastrand::Rng::with_seed(own.label ^ seed).f64())
+        };
+        let most = variables.values().map(|own| own.most);
         let mut lp = Self {
             formula: Cow::Borrowed(formula),
-            highs,
-            unit: formula.weight_unit(),
-            rows: Vec::new(),
+            simplex: Simplex::new(most, variables.values().map(nudged).collect()),
+            budget: budget.clone(),
+            weights: variables.values().map(in_units).collect(),
+            unit,
+            rows: PrimaryMap::new(),
             waiting: Vec::new(),
+            recipes: Vec::new(),
         };
-        lp.highs.add_columns(formula, &lp.weights());
-        if !lp.admit(rows, basis) {
-            return None;
-        }
-        lp.highs.set_option("presolve", "off");
-        lp.highs.set_option("simplex_scale_strategy", 0);
-        // Steepest edge saves iterations, but takes longer to set up than a small change takes with
-        // Devex.
-        let changed_rows = formula.row_count().abs_diff(basis.row_count);
-        let is_small_change = changed_rows * 200 < formula.row_count();
-        lp.highs.set_option(
-            PRICING,
-            if is_small_change {
-                DEVEX
-            } else {
-                STEEPEST_EDGE
-            },
-        );
-        if !basis.columns.is_empty() {
-            lp.start_from(basis);
-        }
-        Some(lp)
+        lp.admit(rows, basis);
+        lp
     }
 
-    /// Makes more rows part of the LP. Returns whether HiGHS took them.
-    fn admit(&mut self, rows: &[RowId], basis: &Basis) -> bool {
-        let (wanted, waiting): (Vec<_>, Vec<_>) = rows.iter().partition(|&&id| {
+    /// Makes more rows part of the LP: of the lazy ones, those that are tight in the basis.
+    fn admit(&mut self, rows: &[RowId], basis: &Basis) {
+        for &id in rows {
             let row = self.formula.row(id);
-            !row.is_lazy || basis.rows.contains_key(&row.label)
-        });
-        self.waiting.extend(waiting);
-        self.add_rows(&wanted)
+            if row.is_lazy && !basis.tight.contains(&row.label) {
+                self.waiting.push(id);
+            } else {
+                self.add_row(id);
+            }
+        }
+    }
+
+    fn add_row(&mut self, id: RowId) {
+        let row = self.formula.row(id);
+        let least = self.formula.least(row.terms);
+        self.simplex.add_row(row.terms, least, row.limit);
+        self.rows.push(id);
     }
 
     pub fn formula(&self) -> &Formula {
@@ -222,44 +214,88 @@ impl<'a> Lp<'a> {
     }
 
     /// Returns whether the LP is solved with them.
-    pub fn add_cuts(&mut self, cuts: &[Cut]) -> Result<bool, Stopped> {
-        let formula = self.formula.to_mut();
-        let rows = cuts.iter().map(|cut| formula.push_cut(cut)).collect_vec();
-        Ok(self.add_rows(&rows) && self.solve()? == HighsEnding::Optimal)
+    pub fn add_cuts(&mut self, cuts: Vec<(Cut, CutRecipe)>) -> Result<bool, Stopped> {
+        for (cut, recipe) in cuts {
+            let id = self.formula.to_mut().push_cut(&cut, recipe.label);
+            self.recipes.push(recipe);
+            self.add_row(id);
+        }
+        Ok(self.solve()? == Ending::Optimal)
     }
 
-    pub fn positions_in_basis(&mut self) -> Option<SecondaryMap<Var, Option<usize>>> {
-        let columns = self.highs.basic_columns()?.into_iter().enumerate();
-        let basic = columns.filter(|&(_, column)| column >= 0);
-        Some(
-            basic
-                .map(|(position, column)| (Var::from_u32(column as u32), Some(position)))
-                .collect(),
-        )
+    fn derive_cuts(&mut self, basis: &Basis) {
+        if basis.cuts.is_empty() {
+            return;
+        }
+        let mut matching = Matching::new(&self.formula, &basis.cuts);
+        for recipe in &basis.cuts {
+            let Some(cut) = matching.derive(&self.formula, recipe) else {
+                continue;
+            };
+            let id = self.formula.to_mut().push_cut(&cut, recipe.label);
+            self.recipes.push(recipe.clone());
+            matching.add_row(id, recipe.label);
+            if basis.tight.contains(&recipe.label) {
+                self.add_row(id);
+            }
+        }
+        self.budget.count("cuts derived anew", self.recipes.len());
     }
 
-    /// The multipliers that give the tableau's row at a position of the basis.
-    pub fn inverse_row(&mut self, position: usize) -> Option<Vec<(RowId, f64)>> {
-        let entries = self.highs.inverse_row(position)?.into_iter();
-        Some(
-            entries
-                .map(|(row, entry)| (self.rows[row], entry))
-                .collect(),
-        )
+    /// How many of the formula's rows are no cuts.
+    pub fn own_rows(&self) -> usize {
+        self.formula.row_count() - self.recipes.len()
+    }
+
+    /// How many terms the cuts have that the simplex method has.
+    pub fn terms_of_cuts(&self) -> usize {
+        let cuts = self
+            .rows
+            .values()
+            .filter(|id| id.index() >= self.own_rows());
+        cuts.map(|&id| self.formula.row(id).terms.len()).sum()
+    }
+
+    /// The multipliers that give a variable's row of the tableau, if it is basic.
+    pub fn inverse_row(&mut self, var: Var) -> Option<Vec<(RowId, f64)>> {
+        if !self.simplex.is_basic(var) {
+            return None;
+        }
+        let entries = self.simplex.inverse_row(var).into_iter();
+        Some(entries.map(|(row, own)| (self.rows[row], own)).collect())
     }
 
     pub fn set_domain(&mut self, var: Var, domain: Domain) {
-        self.highs.set_domain(var, domain);
+        self.simplex.set_domain(var, domain);
     }
 
     /// Solves the LP, and again with the lazy rows that it breaks, until it breaks none.
-    pub fn solve(&mut self) -> Result<HighsEnding, Stopped> {
+    pub fn solve(&mut self) -> Result<Ending, Stopped> {
+        self.solve_below(u128::MAX)
+    }
+
+    pub fn in_units(&self, weight: u128) -> f64 {
+        weight.div_ceil(self.unit) as f64
+    }
+
+    /// In the unit.
+    pub fn weigh(&self, point: &PrimaryMap<Var, f64>) -> f64 {
+        let products = self.weights.values().zip(point.values());
+        products.map(|(weight, value)| weight * value).sum()
+    }
+
+    /// The same, but it may stop once the bound seems to have reached a ceiling.
+    pub fn solve_below(&mut self, ceiling: u128) -> Result<Ending, Stopped> {
+        let nudges = self.simplex.objective() - self.weigh(&self.simplex.point());
+        let cutoff = self.in_units(ceiling) - 0.5 + nudges;
         loop {
-            let ending = self.highs.run(&mut |_| {})?;
-            if ending != HighsEnding::Optimal || self.waiting.is_empty() {
+            self.budget
+                .spend(1 + self.formula.row_count() as u64 / ROWS_PER_WORK)?;
+            let ending = self.simplex.solve(cutoff, &self.budget)?;
+            if ending != Ending::Optimal || self.waiting.is_empty() {
                 return Ok(ending);
             }
-            let (point, formula) = (self.highs.point(), &self.formula);
+            let (point, formula) = (self.simplex.point(), &self.formula);
             let is_broken = |id: &mut RowId| {
                 let row = formula.row(*id);
                 total(row.terms, &point) > row.limit as f64 + TOLERANCE
@@ -268,88 +304,66 @@ impl<'a> Lp<'a> {
             if broken.is_empty() {
                 return Ok(ending);
             }
-            if !self.add_rows(&broken) {
-                return Ok(HighsEnding::Other);
+            for id in broken {
+                self.add_row(id);
             }
         }
     }
 
-    pub fn solution(&self) -> LpSolution {
+    pub fn solution(&mut self) -> LpSolution {
+        let multipliers = self.simplex.multipliers(&self.weights);
         LpSolution {
-            point: self.highs.point(),
-            multipliers: self.multipliers(self.highs.duals()),
+            point: self.simplex.point(),
+            multipliers: self.by_id(multipliers),
             unit: self.unit,
         }
     }
 
-    /// After an infeasible LP, the multiplier of each row in HiGHS's proof of that.
-    pub fn dual_ray(&mut self) -> Option<PrimaryMap<RowId, f64>> {
-        let ray = self.highs.dual_ray()?;
-        Some(self.multipliers(ray))
+    /// After an infeasible LP, the multiplier of each row in the proof of that.
+    pub fn dual_ray(&self) -> PrimaryMap<RowId, f64> {
+        self.by_id(self.simplex.ray())
     }
 
-    /// Nudges the weights, so that ties are broken by the variables' labels. HiGHS would break them
-    /// by position, so that a formula with one more variable would end somewhere else altogether.
-    fn break_ties(&mut self, seed: u64) {
-        let mut nudged = self.weights();
-        for (var, variable) in self.formula.variables() {
-            nudged[var] += NUDGE * (1.0 + fastrand::Rng::with_seed(variable.label ^ seed).f64());
-        }
-        self.highs.set_weights(&nudged);
-        self.highs
-            .set_option("dual_simplex_cost_perturbation_multiplier", 0.0);
-    }
-
-    fn weights(&self) -> PrimaryMap<Var, f64> {
-        let in_units = |own: &Variable| (own.weight / self.unit).min(HEAVIEST) as f64;
-        self.formula.variables().values().map(in_units).collect()
-    }
-
-    /// Returns whether HiGHS took them.
-    fn add_rows(&mut self, rows: &[RowId]) -> bool {
-        let is_added = self.highs.add_rows(&self.formula, rows);
-        if is_added {
-            self.rows.extend(rows);
-        }
-        is_added
-    }
-
-    /// HiGHS's duals are negative where a row's upper end binds.
-    fn multipliers(&self, duals: Vec<f64>) -> PrimaryMap<RowId, f64> {
+    fn by_id(&self, own: impl IntoIterator<Item = (Equation, f64)>) -> PrimaryMap<RowId, f64> {
         let mut multipliers = PrimaryMap::from(vec![0.0; self.formula.row_count()]);
-        for (&id, dual) in self.rows.iter().zip(duals) {
-            multipliers[id] = -dual;
+        for (row, multiplier) in own {
+            multipliers[self.rows[row]] = multiplier;
         }
         multipliers
     }
 
     fn start_from(&mut self, basis: &Basis) {
-        let formula = &self.formula;
-        let of_column = |own: &Variable| *basis.columns.get(&own.label).unwrap_or(&AT_LOWER);
-        let of_row = |&id: &RowId| *basis.rows.get(&formula.row(id).label).unwrap_or(&BASIC);
-        let columns = formula.variables().values().map(of_column).collect_vec();
-        let rows = self.rows.iter().map(of_row).collect_vec();
-        self.highs.set_basis(&columns, &rows);
+        if basis.basic.is_empty() {
+            return;
+        }
+        let variables = self.formula.variables();
+        let is_basic = |&var: &Var| basis.basic.contains(&variables[var].label);
+        let is_tight = |&row: &Equation| {
+            let label = self.formula.row(self.rows[row]).label;
+            basis.tight.contains(&label)
+        };
+        let basic = variables.keys().filter(is_basic).collect_vec();
+        let tight = self.rows.keys().filter(is_tight).collect_vec();
+        self.simplex.start_from(&basic, &tight);
     }
 
-    /// Leaves out what [`Self::start_from`] assumes, but notes each lazy row.
-    fn basis(&self) -> Basis {
-        let (columns, rows) = self.highs.basis();
-        let mut basis = Basis {
-            row_count: self.formula.row_count(),
-            ..Basis::default()
-        };
-        for (variable, status) in self.formula.variables().values().zip(columns) {
-            if status != AT_LOWER {
-                basis.columns.insert(variable.label, status);
+    pub fn basis(&self) -> Basis {
+        let variables = self.formula.variables().iter();
+        let basic = variables.filter(|&(var, _)| self.simplex.is_basic(var));
+        let tight = self.rows.iter().filter(|own| self.simplex.is_tight(own.0));
+        let tight: FxHashSet<_> = tight.map(|(_, &id)| self.formula.row(id).label).collect();
+        let (mut cuts, mut sources) = (Vec::new(), FxHashSet::default());
+        for recipe in self.recipes.iter().rev() {
+            if tight.contains(&recipe.label) || sources.contains(&recipe.label) {
+                sources.extend(recipe.rows());
+                cuts.push(recipe.clone());
             }
         }
-        for (&id, status) in self.rows.iter().zip(rows) {
-            let row = self.formula.row(id);
-            if row.is_lazy || status != BASIC {
-                basis.rows.insert(row.label, status);
-            }
+        cuts.reverse();
+        Basis {
+            basic: basic.map(|(_, variable)| variable.label).collect(),
+            tight,
+            cuts,
         }
-        basis
     }
 }

@@ -15,7 +15,7 @@ use rustsat::instances::{BasicVarManager, ManageVars};
 use rustsat::types::{Clause, Lit};
 
 use super::{Assignment, Formula, RowId, Var};
-use crate::solvers::sat::{Backend, SatAnswer, SatSolver};
+use crate::solvers::sat::{Backend, Leash, SatAnswer, SatSolver};
 
 /// What a solver needs for one literal, the clauses around it and those that it learns, roughly.
 const BYTES_PER_LITERAL: usize = 2000;
@@ -58,7 +58,7 @@ impl CollectClauses for ClauseSink {
 
 pub struct Clauses {
     pub(super) sink: ClauseSink,
-    budget: Budget,
+    leash: Leash,
     pub(super) numbers: BasicVarManager,
     /// The numbers of each variable's literals.
     literals: SecondaryMap<Var, Range<u32>>,
@@ -68,12 +68,19 @@ pub struct Clauses {
 
 impl Clauses {
     pub fn new(solver: SatSolver, budget: &Budget, seed: u64) -> Self {
-        Self::with(Backend::new(solver, budget, seed, 1), budget)
+        let leash = Leash::new(budget);
+        Self::with(Backend::new(solver, &leash, seed, 1), leash)
     }
 
     /// For a small formula, whose steps are so quick that several count as one.
     pub fn small(solver: SatSolver, budget: &Budget, seed: u64) -> Self {
-        Self::with(Backend::new(solver, budget, seed, 6), budget)
+        let leash = Leash::new(budget);
+        Self::with(Backend::new(solver, &leash, seed, 6), leash)
+    }
+
+    /// From now on the solver has at most so much more work.
+    pub fn stop_after(&mut self, work: u64) {
+        self.leash.stop_after(work);
     }
 
     /// A formula's clauses, to be read through [`Self::list`].
@@ -82,7 +89,7 @@ impl Clauses {
         let budget = budget
             .clone()
             .with_memory_limit(budget.memory_limit().saturating_mul(8));
-        let mut clauses = Self::with(Backend::List(Vec::new()), &budget);
+        let mut clauses = Self::with(Backend::List(Vec::new()), Leash::new(&budget));
         clauses.read(formula).map(|()| clauses)
     }
 
@@ -101,14 +108,14 @@ impl Clauses {
         truth
     }
 
-    fn with(backend: Backend, budget: &Budget) -> Self {
+    fn with(backend: Backend, leash: Leash) -> Self {
         Self {
             sink: ClauseSink {
                 backend,
                 count: 0,
                 memory: Lease::default(),
             },
-            budget: budget.clone(),
+            leash,
             numbers: BasicVarManager::default(),
             literals: SecondaryMap::new(),
             variables_read: 0,
@@ -171,7 +178,7 @@ impl Clauses {
         for index in self.rows_read..formula.row_count() {
             self.add_row(formula.row(RowId::new(index)))?;
             if index % 1024 == 0 {
-                self.budget.spend(16)?;
+                self.leash.spend(16)?;
             }
         }
         (self.variables_read, self.rows_read) = (formula.variables().len(), formula.row_count());
@@ -179,7 +186,7 @@ impl Clauses {
     }
 
     pub(super) fn check_size(&self) -> Result<(), Stopped> {
-        if self.numbers.n_used() as usize * BYTES_PER_LITERAL > self.budget.memory_limit() {
+        if self.numbers.n_used() as usize * BYTES_PER_LITERAL > self.leash.budget.memory_limit() {
             Err(Stopped)
         } else {
             Ok(())
@@ -195,7 +202,7 @@ impl Clauses {
     }
 
     pub(crate) fn solve(&mut self, assumptions: &[Lit]) -> Result<SatAnswer, Stopped> {
-        self.budget.spend(1)?;
+        self.leash.spend(1)?;
         self.check_size()?;
         self.sink.backend.solve(assumptions, self.numbers.n_used())
     }

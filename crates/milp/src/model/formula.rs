@@ -99,14 +99,14 @@ impl Formula {
         });
     }
 
-    pub(crate) fn push_cut(&mut self, cut: &Cut) -> RowId {
+    pub(crate) fn push_cut(&mut self, cut: &Cut, label: Label) -> RowId {
         let id = self.rows.next_key();
         self.push_row(Row {
             terms: &cut.terms,
             limit: cut.limit,
             is_lazy: false,
             heat: u8::MAX,
-            label: FxBuildHasher.hash_one(&cut.terms),
+            label,
         });
         id
     }

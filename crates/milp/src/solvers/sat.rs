@@ -1,6 +1,8 @@
 //! CaDiCaL and varisat behind one interface.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use oa_core::budget::{Budget, Stopped};
 use rustsat::solvers::{
@@ -32,14 +34,45 @@ pub enum SatAnswer {
 pub enum Backend {
     Cadical(CaDiCaL<'static, 'static>),
     Varisat(Box<varisat::Solver<'static>>),
+    /// varisat cannot go on once it has been stopped.
+    Stopped,
     /// Only keeps the clauses, for a file.
     List(Vec<Vec<Lit>>),
 }
 
+/// A budget, and a count of its work at which a solver that already has it stops sooner.
+#[derive(Clone)]
+pub struct Leash {
+    pub budget: Budget,
+    end: Arc<AtomicU64>,
+}
+
+impl Leash {
+    pub fn new(budget: &Budget) -> Self {
+        Self {
+            budget: budget.clone(),
+            end: Arc::new(u64::MAX.into()),
+        }
+    }
+
+    pub fn stop_after(&self, work: u64) {
+        let end = self.budget.work_done().saturating_add(work);
+        self.end.store(end, Ordering::Relaxed);
+    }
+
+    pub fn spend(&self, work: u64) -> Result<(), Stopped> {
+        self.budget.spend(work)?;
+        if self.budget.work_done() >= self.end.load(Ordering::Relaxed) {
+            return Err(Stopped);
+        }
+        Ok(())
+    }
+}
+
 impl Backend {
-    /// A solver that gives up for good once the budget is spent.
-    pub fn new(solver: SatSolver, budget: &Budget, seed: u64, steps_per_work: u64) -> Self {
-        let budget = budget.clone();
+    /// A solver that may give up for good once it is stopped.
+    pub fn new(solver: SatSolver, leash: &Leash, seed: u64, steps_per_work: u64) -> Self {
+        let leash = leash.clone();
         match solver {
             SatSolver::Cadical => {
                 let mut cadical = CaDiCaL::default();
@@ -58,7 +91,7 @@ impl Backend {
                 let mut steps = 0;
                 cadical.attach_terminator(move || {
                     steps += 1;
-                    let spent = budget.spend(u64::from(steps % steps_per_work == 0));
+                    let spent = leash.spend(u64::from(steps % steps_per_work == 0));
                     if spent.is_ok() {
                         ControlSignal::Continue
                     } else {
@@ -71,7 +104,7 @@ impl Backend {
                 let mut varisat = varisat::Solver::new();
                 varisat.write_proof(
                     Tripwire {
-                        budget,
+                        leash,
                         bytes_per_work: 64 * steps_per_work,
                     },
                     ProofFormat::Varisat,
@@ -88,6 +121,7 @@ impl Backend {
                 .expect("there is memory for a clause"),
             Self::Varisat(varisat) => varisat.add_clause(&to_varisat(clause)),
             Self::List(list) => list.push(clause.to_vec()),
+            Self::Stopped => {}
         }
     }
 
@@ -98,8 +132,11 @@ impl Backend {
     ) -> Result<SatAnswer, Stopped> {
         match self {
             Self::Cadical(cadical) => solve_cadical(cadical, assumptions, variable_count),
-            Self::Varisat(varisat) => solve_varisat(varisat, assumptions, variable_count),
-            Self::List(_) => Err(Stopped),
+            Self::Varisat(varisat) => {
+                let answer = solve_varisat(varisat, assumptions, variable_count);
+                answer.inspect_err(|_| *self = Self::Stopped)
+            }
+            Self::List(_) | Self::Stopped => Err(Stopped),
         }
     }
 }
@@ -160,13 +197,13 @@ fn to_varisat(lits: &[Lit]) -> Vec<varisat::Lit> {
 
 /// varisat cannot be interrupted, but it stops when its proof cannot be written.
 struct Tripwire {
-    budget: Budget,
+    leash: Leash,
     bytes_per_work: u64,
 }
 
 impl io::Write for Tripwire {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let spent = self.budget.spend(bytes.len() as u64 / self.bytes_per_work);
+        let spent = self.leash.spend(bytes.len() as u64 / self.bytes_per_work);
         spent
             .map(|()| bytes.len())
             .map_err(|Stopped| io::Error::other("the budget is spent"))

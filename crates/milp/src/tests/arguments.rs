@@ -7,17 +7,16 @@ use oa_core::budget::{Budget, Stopped};
 use oa_core::internal::caught;
 
 use super::{assignments, count, lightest_by_enumeration, random_formula};
-use crate::bound::certificate::Certificate;
-use crate::bound::gomory;
+use crate::bound::certificate::{Certificate, Decision};
 use crate::bound::lagrangian::Lagrangian;
 use crate::bound::mip::{self, MipVerdict, TRUSTED_WEIGHT};
 use crate::bound::presolve::{Presolved, presolve};
-use crate::bound::tree::Tree;
+use crate::bound::{branching, gomory};
 use crate::improve::lp::{LpSolution, total};
 use crate::improve::trim;
 use crate::model::{Domain, Domains, RowId, split};
 use crate::solvers::sat::SatAnswer;
-use crate::{Assignment, Clauses, Formula, Optimiser, Query, SatSolver, Sum};
+use crate::{Assignment, Basis, Clauses, Formula, Optimiser, Query, SatSolver, Sum};
 
 const OPTIMISERS: [Optimiser; 3] = [
     Optimiser::Ilp,
@@ -34,6 +33,51 @@ fn random_domains(formula: &Formula, random: &mut fastrand::Rng) -> Domains {
         }
     }
     domains
+}
+
+/// Each end of a domain is narrowed one step at a time.
+fn decisions_for(formula: &Formula, domains: &Domains) -> Vec<Decision> {
+    let mut decisions = Vec::new();
+    for (var, mut before) in formula.domains() {
+        while before != domains[var] {
+            let after = match before.least < domains[var].least {
+                true => Domain::new(before.least + 1, before.most),
+                false => Domain::new(before.least, before.most - 1),
+            };
+            decisions.push(Decision { var, before, after });
+            before = after;
+        }
+    }
+    decisions
+}
+
+#[test]
+fn the_decisions_of_a_conflict_reach_the_ceiling_without_the_others() {
+    let (mut random, mut spared) = (fastrand::Rng::with_seed(13), 0);
+    for _ in 0..4000 {
+        let formula = random_formula(&mut random);
+        let decisions = decisions_for(&formula, &random_domains(&formula, &mut random));
+        let multipliers = random_multipliers(&formula, &mut random);
+        let certificate = Certificate::new(&formula, formula.weight_unit(), &multipliers);
+        let ceiling = certificate.bound() + random.u128(1..4) * formula.weight_unit();
+        let Some(conflict) = certificate.conflict(&decisions, ceiling) else {
+            continue;
+        };
+        // A decision rules out only what its own step drops, and what lies beyond that.
+        let mut domains = formula.domains();
+        for &depth in &conflict {
+            let Decision { var, before, after } = decisions[depth];
+            if after.least > before.least {
+                domains[var].least = after.least;
+            } else {
+                domains[var].most = after.most;
+            }
+        }
+        let lightest = lightest_within(&formula, &domains);
+        assert!(lightest.is_none_or(|own| own >= ceiling), "{formula:?}");
+        spared += usize::from(conflict.len() < decisions.len());
+    }
+    assert!(spared > 100, "{spared}");
 }
 
 fn is_within(formula: &Formula, domains: &Domains, assignment: &Assignment) -> bool {
@@ -114,17 +158,18 @@ fn no_multipliers_give_a_false_bound_fixing_or_infeasibility() {
             random_multipliers(&formula, &mut random),
         );
         let certificate = Certificate::new(&formula, formula.weight_unit(), &multipliers);
-        let is_refuted = Certificate::refutes(&formula, &domains, &multipliers);
+        let decisions = decisions_for(&formula, &domains);
+        let ray = Certificate::of_ray(&formula, &multipliers);
+        let is_refuted = ray.conflict(&decisions, 1).is_some();
         refutations += usize::from(is_refuted);
         let Some(lightest) = lightest_within(&formula, &domains) else {
             continue;
         };
-        let bound = certificate.bound_within(&formula, &domains);
         assert!(
-            !is_refuted && bound <= lightest,
+            !is_refuted && certificate.conflict(&decisions, lightest + 1).is_none(),
             "{formula:?} {domains:?} {multipliers:?}"
         );
-        bounds += usize::from(bound > 0 && bound == lightest);
+        bounds += usize::from(lightest > 0 && certificate.conflict(&decisions, lightest).is_some());
 
         let ceiling = lightest + 1;
         let fixed = certificate.domains_below(&formula, ceiling);
@@ -220,7 +265,7 @@ fn no_point_or_multipliers_give_subproblems_a_false_bound() {
                 lp.multipliers
             );
             tight += usize::from(bound > 0 && bound == lightest);
-            if !lagrangian.grow() {
+            if !lagrangian.grow() && !lagrangian.deepen() {
                 break;
             }
             growths += 1;
@@ -328,31 +373,54 @@ fn covering(random: &mut fastrand::Rng, scale: u128) -> Formula {
 }
 
 #[test]
-fn the_tree_confirms_its_infeasible_nodes_and_finds_the_optimum() {
-    let (mut random, budget) = (fastrand::Rng::with_seed(8), Budget::default());
-    for _ in 0..300 {
-        let formula = covering(&mut random, 10);
-        let mut query = Query::new(&budget, 0);
+fn the_tree_finds_the_optimum_and_no_bound_on_the_way_passes_it() {
+    let (mut random, budget, mut rises) = (fastrand::Rng::with_seed(8), Budget::default(), 0);
+    for round in 0..600 {
+        let formula = match round % 2 {
+            0 => covering(&mut random, [10, 10_000][round / 2 % 2]),
+            _ => random_formula(&mut random),
+        };
         if formula.is_contradictory() {
             continue;
         }
-        let Some(mut tree) = Tree::new(&formula, &query) else {
-            continue;
+        let lightest = lightest_by_enumeration(&formula);
+        let explore = |nodes| {
+            let query = Query::new(&budget, 0);
+            branching::explore(&formula, formula.domains(), query, nodes).unwrap()
         };
-        if tree.search(&mut query).unwrap() {
-            assert_eq!(
-                tree.best.map(|best| formula.weigh(&best)),
-                lightest_by_enumeration(&formula),
-                "{formula:?}"
-            );
+        let [early, late] = [1, usize::MAX].map(explore);
+        let highest = early.bound.max(late.bound);
+        assert!(lightest.is_none_or(|own| highest <= own), "{formula:?}");
+        // Floating point may give up on these.
+        let mut variables = formula.variables().values();
+        if variables.any(|own| own.weight > TRUSTED_WEIGHT) {
+            continue;
         }
+        assert!(late.is_final, "{formula:?}");
+        let weight = late.best.map(|best| formula.weigh(&best));
+        assert_eq!(weight, lightest, "{formula:?}");
+        assert!(lightest.is_none_or(|own| late.bound == own), "{formula:?}");
+        rises += usize::from(early.bound < late.bound);
     }
-    let [confirmed, doubted] =
-        ["infeasible LPs", "infeasible LPs in doubt"].map(|name| count(&budget, name));
-    assert!(
-        confirmed > 300 && doubted * 50 < confirmed,
-        "{confirmed} {doubted}"
-    );
+    assert!(rises > 0, "no search took more than one pass");
+}
+
+#[test]
+fn cuts_from_another_formula_lose_no_assignment() {
+    let (mut random, budget) = (fastrand::Rng::with_seed(14), Budget::default());
+    // All these formulas label their rows alike, so each gets the cuts of a stranger.
+    let mut basis = Basis::default();
+    for _ in 0..300 {
+        let formula = covering(&mut random, 100);
+        let mut query = Query {
+            basis: Some(&mut basis),
+            ..Query::new(&budget, 0)
+        };
+        let found = Optimiser::Ilp.minimise(&formula, &mut query).unwrap();
+        let weight = found.map(|found| formula.weigh(&found));
+        assert_eq!(weight, lightest_by_enumeration(&formula), "{formula:?}");
+    }
+    assert!(count(&budget, "cuts derived anew") > 30);
 }
 
 /// `BRANCHING_SEEDS=20000 cargo test --release --lib highs_own` runs more.
@@ -529,4 +597,24 @@ fn an_assignment_that_is_only_enough_proves_nothing() {
         }
     }
     assert!(heavier > 50, "{heavier}");
+}
+
+#[test]
+fn a_solver_that_was_stopped_may_be_asked_again() {
+    // Eleven pigeons take long to refute in ten holes.
+    let mut formula = Formula::default();
+    let pigeons = [(); 11].map(|()| [(); 10].map(|()| formula.flag()));
+    for holes in pigeons {
+        formula.at_most(1, Sum::of(holes));
+    }
+    for hole in 0..10 {
+        formula.at_most(Sum::of(pigeons.map(|holes| holes[hole])), 1);
+    }
+    for solver in [SatSolver::Cadical, SatSolver::Varisat] {
+        let mut clauses = Clauses::new(solver, &Budget::default(), 0);
+        for _ in 0..2 {
+            clauses.stop_after(100);
+            assert!(clauses.satisfy(&formula, &[]).is_err());
+        }
+    }
 }

@@ -133,6 +133,12 @@ impl Chains<'_> {
             }
             links.retain(|link| !is_wrong(link));
         }
+        let goes_round = |link: Link| {
+            let sum = start(link.later) + link.offset - start(link.earlier);
+            let modulus = self.links.moduli[self.zone(link.later).file];
+            Condition::CycleMayWrap.applies(modulus.is_some_and(|size| sum % size == 0))
+        };
+        conflicts.retain(|conflict| !conflict.closing.is_some_and(goes_round));
         conflicts
     }
 
@@ -163,15 +169,21 @@ impl Chains<'_> {
             return false;
         }
         let width = self.zone(b).width;
-        let holds_at = |&at: &Location| match u32::try_from(i64::from(at.start) + distance) {
-            Ok(start) => test.holds(at, Location { start, width, ..at }),
-            Err(_) => false,
+        let holds_at = |&at: &Location| {
+            let mut start = i64::from(at.start) + distance;
+            if let Some(size) = self.links.moduli[at.file]
+                && Condition::DistanceMayWrap.always_applies()
+            {
+                start = start.rem_euclid(size);
+            }
+            u32::try_from(start).is_ok_and(|start| test.holds(at, Location { start, width, ..at }))
         };
         !self.zone(a).locations.iter().any(holds_at)
     }
 
     /// Sites of different values that overlap at a point: of each run of such points, the first and
-    /// the last.
+    /// the last. One that starts within the other does so in a file that wraps too, since no location
+    /// runs past its end.
     fn collisions(&self) -> Vec<Conflict> {
         let sites = self.links.sites.keys();
         let placed =

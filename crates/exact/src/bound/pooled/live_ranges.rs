@@ -90,6 +90,8 @@ pub struct Relation {
     pub a: LiveRange,
     pub b: LiveRange,
     pub pair: Pair,
+    /// Where a heuristic puts `b`, from `a`. See [`Pair::usual_offset`].
+    pub usual_offset: Option<i64>,
 }
 
 #[derive(Clone, Default)]
@@ -126,7 +128,7 @@ impl<'a> LiveRanges<'a> {
     }
 
     /// Whether it asks for more than that two differ, or that two single registers are the same.
-    pub fn tells_apart(&self, task: &Task, &Relation { a, b, pair }: &Relation) -> bool {
+    pub fn tells_apart(&self, task: &Task, &Relation { a, b, pair, .. }: &Relation) -> bool {
         let is_single = |range: LiveRange| task.zones.all[self.all[range].zone].width == 1;
         let is_tie = pair.offset == Some(0) && is_single(a) && is_single(b);
         pair.test != Test::Disjoint && !is_tie
@@ -138,7 +140,7 @@ impl<'a> LiveRanges<'a> {
             .all
             .values()
             .filter(|data| task.zones.all[data.zone].width > 1);
-        let offsets = self.relations.iter().filter_map(|own| own.pair.offset);
+        let offsets = self.relations.iter().filter_map(|own| own.usual_offset);
         RANGES_PER_SHAPED * (wide.count() + offsets.filter(|&offset| offset != 0).count())
             > self.all.len()
     }
@@ -294,10 +296,12 @@ impl<'a> LiveRanges<'a> {
             .cartesian_product(recipe.temps())
             .map(|(a, b)| disjoint(a, b));
         for pair in recipe.pairs.iter().copied().chain(apart) {
+            let file = frame.task.zones.all[self.all[operands[pair.a]].zone].file;
             self.relations.push(Relation {
                 a: operands[pair.a],
                 b: operands[pair.b],
                 pair,
+                usual_offset: pair.usual_offset(frame.task.target.files[file].count),
             });
         }
         if recipe.clobbers.is_empty() {

@@ -26,10 +26,11 @@ use oa_analysis::{Offers, Task};
 use oa_core::budget::Stopped;
 use oa_milp::Optimiser;
 use plan::Plan;
+use subproblem::Setbacks;
 
 use super::search::{Search, Wanted};
 use crate::improve::repair;
-use crate::model::{Feature, Layout, Webs, features};
+use crate::model::{Feature, Frame, Layout, Webs, features};
 
 const PROVED_FOR: &[Feature] = features::FORMAT_1;
 /// The step that reads a solution of the pooled model, in [`Stats`](oa_core::stats::Stats).
@@ -37,7 +38,7 @@ pub const PLANS: &str = "plans";
 /// A search that ends sooner than this does better to go on to the optimum, if it can.
 const WORK_BEFORE_REPAIRS: u64 = 3000;
 /// Repairs take one part in so many of the work.
-const WORK_PER_REPAIR: u64 = 10;
+const WORK_PER_REPAIR: u64 = 6;
 
 const MOST_IDLE_ROUNDS: u32 = 2;
 
@@ -67,6 +68,7 @@ pub struct PooledProver<'a> {
     idle_rounds: u32,
     /// The count of work from which on a plan with flaws is repaired.
     next_repair: u64,
+    setbacks: Setbacks,
 }
 
 impl<'a> PooledProver<'a> {
@@ -76,6 +78,7 @@ impl<'a> PooledProver<'a> {
             wanted: Wanted::Any,
             idle_rounds: 0,
             next_repair: WORK_BEFORE_REPAIRS,
+            setbacks: Setbacks::default(),
         }
     }
 
@@ -94,7 +97,15 @@ impl<'a> PooledProver<'a> {
         let plan = Plan::new(&model, &assignment, budget);
 
         let mut improver = search.improver();
-        let flaws = separation::separate(&mut improver, &self.master, &plan, &claims)?;
+        let earlier = self.setbacks;
+        improver.settings.seed = improver.settings.seed.wrapping_add(earlier.count().into());
+        let flaws = separation::separate(
+            &mut improver,
+            &self.master,
+            &plan,
+            &claims,
+            &mut self.setbacks,
+        )?;
         let work = budget.work_done();
         if flaws.is_empty() || work >= self.next_repair {
             repair::run(&mut improver, &plan)?;
@@ -103,7 +114,10 @@ impl<'a> PooledProver<'a> {
 
         // The plan was not realised, and nothing is known against it. Only a lighter one, if there
         // is any, can tell more.
-        let is_stuck = flaws.is_empty() && plan.weight < search.ceiling();
+        let may_yet_colour = self.setbacks > earlier
+            && !plan.frame.layout.is_sparse
+            && self.setbacks.allowance(plan.frame.layout) < complete_size(plan.frame);
+        let is_stuck = flaws.is_empty() && plan.weight < search.ceiling() && !may_yet_colour;
         let is_lightest = plan.weight <= search.floor();
         self.idle_rounds = if search.floor() > floor {
             0
@@ -113,8 +127,10 @@ impl<'a> PooledProver<'a> {
         // Closing the LP's gap takes long, and is wasted while cheaper rounds still raise the bound.
         self.wanted = if is_stuck && self.wanted >= Wanted::Better {
             Wanted::Lightest
-        } else if flaws.is_empty() || self.idle_rounds >= MOST_IDLE_ROUNDS {
+        } else if flaws.is_empty() && self.wanted >= Wanted::BetterIfQuick {
             Wanted::Better
+        } else if flaws.is_empty() || self.idle_rounds >= MOST_IDLE_ROUNDS {
+            Wanted::BetterIfQuick
         } else if plan.weight.saturating_sub(search.floor()) > search.floor().saturating_sub(floor)
         {
             Wanted::Near
@@ -135,4 +151,13 @@ impl<'a> PooledProver<'a> {
     pub fn master(&mut self) -> &mut Master<'a> {
         &mut self.master
     }
+}
+
+/// Roughly how many variables the complete model would have. Until a colouring takes as much work,
+/// trying it again is the better chance.
+fn complete_size(frame: Frame) -> u64 {
+    let nodes = frame.layout.nodes.values();
+    let homes = nodes.filter_map(|node| frame.webs.home(node.value));
+    let sizes = homes.map(|zone| frame.task.zones.all[zone].locations.len());
+    sizes.sum::<usize>() as u64
 }

@@ -5,7 +5,7 @@ use oa_core::budget::Stopped;
 use super::master::Master;
 use super::plan::Plan;
 use super::pressure::PressureViolation;
-use super::subproblem::Effort;
+use super::subproblem::{Effort, Setbacks};
 use super::{pressure, subproblem};
 use crate::bound::cuts::{Claims, Cut, Escape, Scope, chains, deadlocks};
 use crate::bound::search::Improver;
@@ -28,6 +28,7 @@ pub fn separate(
     master: &Master,
     plan: &Plan,
     claims: &Claims,
+    setbacks: &mut Setbacks,
 ) -> Result<Flaws, Stopped> {
     let budget = improver.budget;
     let keep_new = |name: &'static str, mut cuts: Vec<Cut>| {
@@ -54,7 +55,7 @@ pub fn separate(
         } else {
             Effort::Quick
         };
-        let benders = subproblem::solve(improver, plan, effort)?;
+        let benders = subproblem::solve(improver, plan, effort, setbacks)?;
         // Which claimant gets a new copy is the colouring's choice, until that fails on one.
         if benders.iter().any(rests_on_several_copies) {
             let served = claims.served_in(plan);

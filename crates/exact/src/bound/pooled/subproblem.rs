@@ -13,6 +13,7 @@ use crate::bound::cuts::{Cut, benders};
 use crate::bound::search::Improver;
 use crate::improve::realise::Sketch;
 use crate::improve::{packing, realise};
+use crate::model::Layout;
 
 /// Colouring may be as hard as the whole problem, so it has an allowance.
 const THOROUGH_WORK: u64 = 12_000;
@@ -33,6 +34,26 @@ pub enum Effort {
     Thorough,
 }
 
+/// How often a thorough colouring has run out of work. Each time the next gets more.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Setbacks(u32);
+
+impl Setbacks {
+    pub fn count(self) -> u32 {
+        self.0
+    }
+
+    /// What the next thorough colouring may do.
+    pub fn allowance(self, layout: &Layout) -> u64 {
+        let first = THOROUGH_WORK + THOROUGH_WORK_PER_POINT * layout.points.len() as u64;
+        first.saturating_mul(self.factor())
+    }
+
+    fn factor(self) -> u64 {
+        u64::from(1 + self.0 / 2).pow(2)
+    }
+}
+
 /// To give each live range locations from its palette, such that neighbours do not overlap,
 /// inheritances and relations hold, no more registers are written than the plan pays for, and the
 /// copy cycles are avoided.
@@ -45,7 +66,12 @@ pub struct Subproblem<'a> {
 }
 
 /// Offers the allocations that it finds, and returns cuts against the plan.
-pub fn solve(improver: &mut Improver, plan: &Plan, effort: Effort) -> Result<Vec<Cut>, Stopped> {
+pub fn solve(
+    improver: &mut Improver,
+    plan: &Plan,
+    effort: Effort,
+    setbacks: &mut Setbacks,
+) -> Result<Vec<Cut>, Stopped> {
     let (budget, settings) = (improver.budget, improver.settings);
     let ranges = budget.timed("interference", || LiveRanges::new(plan));
     let task = plan.frame.task;
@@ -58,10 +84,9 @@ pub fn solve(improver: &mut Improver, plan: &Plan, effort: Effort) -> Result<Vec
     if is_large && effort == Effort::Quick {
         return Ok(Vec::new());
     }
-    let points = plan.frame.layout.points.len() as u64;
     let allowance = budget.slice(match effort {
         Effort::Quick => QUICK_WORK,
-        Effort::Thorough => THOROUGH_WORK + THOROUGH_WORK_PER_POINT * points,
+        Effort::Thorough => setbacks.allowance(plan.frame.layout),
     });
     let solver = Colourer {
         sat_solver: settings.sat_solver,
@@ -94,8 +119,11 @@ pub fn solve(improver: &mut Improver, plan: &Plan, effort: Effort) -> Result<Vec
         };
         if let Some(cuts) = attempt(improver, subproblem, solver, effort)? {
             let is_open = cuts.is_empty() && plan.weight < improver.ceiling();
-            if is_packed && effort == Effort::Thorough && is_open {
-                packing::realises(improver, plan, &ranges, PACKING_WORK)?;
+            if effort == Effort::Thorough && is_open {
+                if is_packed {
+                    packing::realises(improver, plan, &ranges, PACKING_WORK * setbacks.factor())?;
+                }
+                setbacks.0 += u32::from(allowance.is_spent() || is_large);
             }
             return Ok(cuts);
         }
@@ -195,12 +223,12 @@ fn cuts_from(
     };
     let is_narrowed = |core: &Core| core.ranges.iter().any(|&range| graph.is_narrowed(range));
     if cores.iter().all(is_narrowed) {
-        let Ok(Some(core)) = budget.timed("colouring", || colouring::refute(subproblem, solver))
+        let Ok(Some(cores)) = budget.timed("colouring", || colouring::refute(subproblem, solver))
         else {
             return None;
         };
         budget.count("cores in large files", 1);
-        return Some(to_cuts(&[core]));
+        return Some(to_cuts(&cores));
     }
     let has_relation = |core: &&Core| {
         let mut relations = ranges.relations.iter();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use oa_analysis::Recipe;
-use oa_analysis::recipe::Test;
+use oa_analysis::recipe::{Pair, Test};
 use oa_core::program::Value;
 use oa_milp::Sum;
 
@@ -196,7 +196,7 @@ pub fn written_early(recipe: &Recipe) -> Vec<usize> {
     let is_early = |&def: &usize| {
         let avoided = recipe
             .pairs_of(def)
-            .filter(|pair| pair.test == Test::Disjoint)
+            .filter(|pair| keeps_apart(recipe, pair))
             .map(|pair| pair.seen_from(def).0)
             .filter(|other| recipe.uses().contains(other))
             .unique()
@@ -208,4 +208,15 @@ pub fn written_early(recipe: &Recipe) -> Vec<usize> {
         .filter(is_early)
         .chain(recipe.temps())
         .collect()
+}
+
+/// Whether two operands never overlap: because the form says so, or by their offset.
+fn keeps_apart(recipe: &Recipe, pair: &Pair) -> bool {
+    let Some(offset) = pair.offset else {
+        return pair.test == Test::Disjoint;
+    };
+    let lower = if offset > 0 { pair.a } else { pair.b };
+    let width = recipe.place(lower).width();
+    let is_past_its_end = width.is_some_and(|width| offset.unsigned_abs() >= width.into());
+    offset != 0 && Condition::OffsetClearsOperand.is_met(is_past_its_end)
 }

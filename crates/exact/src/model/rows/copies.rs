@@ -12,9 +12,8 @@ use crate::model::{
     CellIndex, CellRange, Condition, Domain, Frame, Model, Node, Pick, Point, Region, ZoneIndex,
 };
 
-/// A row that scales a flag by more than this is left out: it would hardly bind, and it upsets
-/// solvers.
-const LARGEST_SCALE: u32 = 64;
+/// A row that scales a flag by more than this is left out, since it upsets solvers.
+const LARGEST_SCALE: u32 = 1 << 12;
 /// Only the first so many claims on a cell get a row for each pair.
 const MOST_PAIRED_CLAIMS: usize = 4;
 

@@ -6,7 +6,8 @@
 //! - A copy that is not written stays where it is, and a parameter inherits its argument's
 //!   location.
 //! - A use is where a copy of its value is, and a def's copy is where the def is.
-//! - A relation fixes the offset between two operands.
+//! - A relation fixes the offset between two operands. If it **wraps** round the end of the file,
+//!   all offsets in that file only hold modulo its size.
 //!
 //! But for the last, a link **traces** a copy backwards: it says of a copy at the later site that
 //! the earlier site has one in the same location. It does not say so of each copy at the earlier
@@ -24,6 +25,7 @@ use std::collections::BTreeSet;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use oa_analysis::recipe::Test;
 use oa_core::program::Value;
+use oa_core::target::FileId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -118,6 +120,8 @@ pub struct Links<'a> {
     /// For each site, the links that it is an end of.
     pub at: SecondaryMap<SiteId, SmallVec<[Link; 2]>>,
     pub unlinked: Vec<Unlinked>,
+    /// The size of each file in which some link wraps.
+    pub moduli: SecondaryMap<FileId, Option<i64>>,
     /// The sites that all traces share: operands, and copies that are alone in their region.
     operands: FxHashMap<Operand, SiteId>,
     copies: SecondaryMap<Node, SmallVec<[SiteId; 2]>>,
@@ -132,6 +136,7 @@ impl<'a> Links<'a> {
             sites: PrimaryMap::new(),
             at: SecondaryMap::new(),
             unlinked: Vec::new(),
+            moduli: SecondaryMap::new(),
             operands: FxHashMap::default(),
             copies: SecondaryMap::new(),
             claims: FxHashMap::default(),

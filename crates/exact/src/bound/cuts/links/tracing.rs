@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use itertools::Itertools;
+use oa_analysis::recipe::Pair;
 use oa_core::program::Value;
 use rustc_hash::FxHashSet;
 
-use super::{Links, Unlinked};
+use super::{Links, SiteId, Unlinked};
 use crate::bound::cuts::{Claim, Claimant, Operand, Scope, Site};
 use crate::bound::pooled::plan::{Plan, Run};
 use crate::model::{Condition, Frame, Node, destroyed_uses};
@@ -80,7 +81,7 @@ impl<'a> Tracer<'a, '_> {
     fn link_relations(&mut self, run: &Run) {
         for pair in &self.plan.frame.task.recipe(run.action).pairs {
             let [a, b] = [pair.a, pair.b].map(|index| self.links.share(self.operand(run, index)));
-            match pair.offset {
+            match pair.offset.or_else(|| self.wrapping_offset(a, pair)) {
                 Some(offset) if offset == 0 || !self.is_strict => self.links.join(a, b, offset),
                 _ => self.links.unlinked.push(Unlinked {
                     a,
@@ -89,6 +90,20 @@ impl<'a> Tracer<'a, '_> {
                 }),
             }
         }
+    }
+
+    /// The offset of a relation that wraps round the end of its first operand's file.
+    fn wrapping_offset(&mut self, first: SiteId, pair: &Pair) -> Option<i64> {
+        let (frame, site) = (self.plan.frame, self.links.sites[first]);
+        let (offset, modulus) = pair.congruence().filter(|_| !self.is_strict)?;
+        let domain = frame.cells.domain(site.value(frame));
+        let file = frame.task.zones.all[domain.zone(site.region().zone)].file;
+        let size = i64::from(frame.task.target.files[file].count?);
+        if !Condition::ModulusIsFileSize.is_met(modulus == size) {
+            return None;
+        }
+        self.links.moduli[file] = Some(size);
+        Some(offset)
     }
 
     /// Joins each operand of a relation to its value's copy.

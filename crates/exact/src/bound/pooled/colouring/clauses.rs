@@ -21,6 +21,8 @@ use crate::model::{Candidate, Pool, relate};
 
 /// Writing so many rows takes about as long as one simplex iteration.
 const ROWS_PER_WORK: usize = 500;
+const MOST_CORES: usize = 12;
+const LEAST_WORK_PER_CORE: u64 = 1000;
 
 #[derive(Clone, Default)]
 struct Flags {
@@ -97,15 +99,44 @@ impl<'a> Colouring<'a> {
         Ok(colouring)
     }
 
-    /// The locations of the hard live ranges, or else a core.
-    pub fn solve(&self, solver: Colourer) -> Result<Result<Locations, Core>, Stopped> {
-        let mut clauses = Clauses::small(solver.sat_solver, solver.budget, solver.seed);
+    /// The locations of the hard live ranges, or else some cores, of which no two share one.
+    pub fn solve(&self, solver: Colourer) -> Result<Result<Locations, Vec<Core>>, Stopped> {
+        let (budget, start) = (solver.budget, solver.budget.work_done());
+        let mut clauses = Clauses::small(solver.sat_solver, budget, solver.seed);
         let served = self.hard.iter().map(|&range| self.is_served(range));
-        let assumed = served.chain(self.is_avoided.iter().copied()).collect_vec();
-        Ok(match clauses.satisfy(&self.formula, &assumed)? {
-            Ok(assignment) => Ok(self.locations(&assignment)),
-            Err(failed) => Err(self.core(&clauses.shrink(failed))),
-        })
+        let mut assumed = served.chain(self.is_avoided.iter().copied()).collect_vec();
+        let mut failed = match clauses.satisfy(&self.formula, &assumed)? {
+            Ok(assignment) => return Ok(Ok(self.locations(&assignment))),
+            Err(failed) => failed,
+        };
+        let mut cores = Vec::new();
+        loop {
+            failed = clauses.shrink(failed);
+            cores.push(self.core(&failed));
+            assumed.retain(|own| !failed.contains(own));
+            // Each further core saves a round, and may take as long as the others have.
+            let each = (budget.work_done() - start) / cores.len() as u64;
+            let each = each.max(LEAST_WORK_PER_CORE);
+            clauses.stop_after(each);
+            match clauses.satisfy(&self.formula, &assumed) {
+                Ok(Err(next)) if cores.len() < MOST_CORES => failed = next,
+                _ => return Ok(Err(cores)),
+            }
+            clauses.stop_after(2 * each);
+        }
+    }
+
+    /// A clique that is as large as its palette takes every location of that. This follows from the
+    /// other rows, but SAT would have to try every order of the members to see it.
+    pub fn fill(&mut self, palette: &[Location], clique: &[LiveRange]) {
+        assert!(self.reach == Reach::Palette);
+        let is_whole = self.formula.flag();
+        let ignored = Sum::of(clique.iter().map(|&range| self.is_ignored(range)));
+        self.formula.at_most(1, ignored + is_whole);
+        for &at in palette {
+            let takers = Sum::of(clique.iter().map(|&range| self.may_take(range, at)));
+            self.formula.at_most(is_whole, takers);
+        }
     }
 
     /// If nothing tells some registers apart, the members of a clique may as well take them in

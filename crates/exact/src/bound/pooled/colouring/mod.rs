@@ -17,6 +17,7 @@ use super::interference::{Interference, overlapping};
 use super::live_ranges::{LiveRange, Locations};
 use super::subproblem::Subproblem;
 use crate::bound::pooled::interference::cliques::Cliques;
+use crate::model::Condition;
 
 /// Of each palette, so many cliques become cores at once.
 const MOST_CORES: usize = 6;
@@ -67,10 +68,15 @@ pub fn colour(subproblem: Subproblem, solver: Colourer) -> Result<Colourability,
     let mut colouring = Colouring::new(subproblem, hard, Reach::Palette, solver.budget)?;
     for own in &cliques {
         colouring.break_symmetry(own.palette, &own.all[0]);
+        for clique in &own.all {
+            if Condition::CliqueFillsPalette.is_met(clique.len() == own.palette.len()) {
+                colouring.fill(own.palette, clique);
+            }
+        }
     }
     let mut locations = match colouring.solve(solver)? {
         Ok(locations) => locations,
-        Err(core) => return Ok(Colourability::Cores(vec![core])),
+        Err(cores) => return Ok(Colourability::Cores(cores)),
     };
     for range in easy {
         let at = first_fit(graph, &locations, range).expect("the live range is easy");
@@ -79,8 +85,8 @@ pub fn colour(subproblem: Subproblem, solver: Colourer) -> Result<Colourability,
     Ok(Colourability::Coloured(locations))
 }
 
-/// Looks for a core that holds for the whole of each file.
-pub fn refute(subproblem: Subproblem, solver: Colourer) -> Result<Option<Core>, Stopped> {
+/// Looks for cores that hold for the whole of each file.
+pub fn refute(subproblem: Subproblem, solver: Colourer) -> Result<Option<Vec<Core>>, Stopped> {
     let (_, hard) = simplify(subproblem);
     let colouring = Colouring::new(subproblem, hard, Reach::WholeFile, solver.budget)?;
     Ok(colouring.solve(solver)?.err())
