@@ -15,6 +15,8 @@ from .instances import INFEASIBLE, Instance
 from .runs import Run, judged, merged
 
 THREADS = 2
+# The memory limit of the suites about register pressure.
+PRESSURE_MEMORY = "1 GiB"
 # A run that is this many seconds past its time limit is killed.
 GRACE = 20
 # Slow runs need few repeats: past the fewest rounds, none starts once this many seconds are spent.
@@ -30,6 +32,7 @@ class Job:
     limit: float
     command: str = "solve"
     reserve: str = ""
+    memory: str = ""
 
     def arguments(self) -> list[str]:
         return [
@@ -37,6 +40,7 @@ class Job:
             *ENGINE_OPTIONS.get(self.engine, ["--engine", self.engine]),
             *(["--threads", str(THREADS)] if self.command == "solve" else []),
             *(["--reserve", self.reserve] if self.reserve else []),
+            *(["--memory-limit", self.memory] if self.memory else []),
         ]
 
 

@@ -6,6 +6,7 @@ from ..bench import Bench
 from ..page import Report
 from . import (
     banks,
+    corpus,
     functions,
     global_isel,
     gpu,
@@ -25,6 +26,7 @@ from . import (
 SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "kernels": kernels.measure,
     "ciphers": kernels.measure_ciphers,
+    "corpus": corpus.measure,
     "graphs": graphs.measure,
     "cases": plain.cases,
     "functions": functions.measure,

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 
 from .. import instances, tools
-from ..bench import Bench, Job
+from ..bench import PRESSURE_MEMORY, Bench, Job
 from ..compiling import ciphers
 from ..compiling.machines import MACHINES
 from ..figures import overview
@@ -12,14 +12,14 @@ from ..instances import WORK, Instance
 from ..page import Report
 from . import plain
 
-GENERATE = "generate --target all --count 35 --fullness 90..120 --seed 2027"
+GENERATE = "generate --target all --count 35 --fullness 90..120 --seed 4099"
 CIPHER_MACHINES = ("x86-64", "arm32")
 
 
 def measure(bench: Bench) -> Report | None:
-    about = f"The loops of `instances/kernels`, and those of `optimal-alloc {GENERATE}`."
+    about = f"The loops of `instances/kernels`, and those of `optimal-alloc {GENERATE}`, within {PRESSURE_MEMORY}."
     bundled = [Instance(path, "bundled") for path in instances.folder("kernels")]
-    return plain.measure(bench, about, [*bundled, *generated(bench)], ["greedy", "auto"])
+    return plain.measure(bench, about, [*bundled, *generated(bench)], ["greedy", "auto"], memory=PRESSURE_MEMORY)
 
 
 def generated(bench: Bench) -> list[Instance]:
@@ -31,12 +31,14 @@ def generated(bench: Bench) -> list[Instance]:
 
 def measure_ciphers(bench: Bench) -> Report | None:
     limit = bench.limit(60)
-    runs = bench.once(Job(instance, "auto", limit) for instance in bench.chosen(imported_ciphers(bench)))
+    members = bench.chosen(imported_ciphers(bench))
+    runs = bench.once(Job(instance, "auto", limit, memory=PRESSURE_MEMORY) for instance in members)
     if not runs:
         return None
     names = ", ".join(f"`{name}`" for name in ciphers.FUNCTIONS)
     method = (
-        f"Twelve functions of libsodium and PQClean, as `import` gives them: {names}. The time limit is {limit:g} s."
+        f"Twelve functions of libsodium and PQClean, as `import` gives them: {names}."
+        f" The limits are {limit:g} s and {PRESSURE_MEMORY}."
     )
     return Report(method, [overview(runs)], [run.row() for run in runs])
 

@@ -28,12 +28,12 @@ def examples(bench: Bench) -> Report | None:
 
 
 def measure(
-    bench: Bench, about: str, members: Iterable[Instance], engines: Sequence[str], reserve: str = ""
+    bench: Bench, about: str, members: Iterable[Instance], engines: Sequence[str], reserve: str = "", memory: str = ""
 ) -> Report | None:
     limit = bench.limit(10)
     runs: list[Run] = []
     for instance in bench.chosen(members):
-        runs += bench.once(Job(instance, engine, limit, reserve=reserve) for engine in engines)
+        runs += bench.once(Job(instance, engine, limit, reserve=reserve, memory=memory) for engine in engines)
     if not runs:
         return None
     return Report(f"{about} The time limit is {limit:g} s.", [overview(runs)], [run.row() for run in runs])
