@@ -9,6 +9,9 @@ from pathlib import Path
 from ..bench import THREADS
 from .machines import Machine, attempt
 
+# Some sources are empty on some machines.
+NO_FUNCTION = "has no function to allocate"
+
 
 def import_files(binary: Path, machine: Machine, sources: Iterable[tuple[Path, Sequence[str]]], folder: Path) -> None:
     """Each source comes with its flags, and gets a folder of its name."""
@@ -18,7 +21,9 @@ def import_files(binary: Path, machine: Machine, sources: Iterable[tuple[Path, S
     def import_one(source: Path, flags: Sequence[str]) -> str:
         command: list[str | Path] = [binary, "import", source, "--out", source.stem, "--", *machine.flags, *flags, "-w"]
         fault = attempt(command, folder)[1]
-        return fault and f"{source.name}: {fault}"
+        if not fault or NO_FUNCTION in fault:
+            return ""
+        return f"{source.name}: {fault}"
 
     with ThreadPoolExecutor(THREADS) as pool:
         if faults := list(filter(None, pool.map(lambda job: import_one(*job), sources))):

@@ -58,8 +58,8 @@ def solve_all(bench: Bench, machine: Machine, limit: float) -> tuple[list[Functi
         executed = executed_by_function(program, machine)
         folder = WORK / "imported" / machine.name / program.name
         import_files(bench.binary, machine, [(source, [*program.flags, "-O2"]) for source in program.sources], folder)
-        members = [Instance(path, machine.name) for path in sorted(folder.glob("*/*.json"))]
-        for instance in members:
+        paths = [path for path in sorted(folder.glob("*/*.json")) if not path.name.endswith(".solution.json")]
+        for instance in (Instance(path, machine.name) for path in paths):
             [run] = bench.once([Job(instance, "auto", limit, memory=PRESSURE_MEMORY)])
             key = instance.path.parent.name, instance.path.stem
             functions.append(Function(run, instance.instructions(), executed[key]))
