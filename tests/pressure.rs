@@ -100,3 +100,11 @@ fn an_offset_far_beyond_the_file_divides_no_cell() {
     let solution = solve(&instance, &Options::default(), &Budget::default()).unwrap();
     assert_eq!(solution.status(), Status::Optimal);
 }
+
+#[test]
+fn values_that_creep_through_the_file_are_nested() {
+    let instance = Instance::read("instances/kernels/chain-24-4.json").unwrap();
+    let budget = Budget::default().with_work_limit(100_000);
+    let solution = solve(&instance, &Options::default(), &budget).unwrap();
+    assert_eq!(solution.cost().unwrap().to_string(), "21875");
+}

@@ -42,7 +42,15 @@ pub fn realises(
 ) -> Result<bool, Stopped> {
     let (task, budget, seed) = (plan.frame.task, improver.budget, improver.settings.seed);
     let packed = budget.timed("packing", || {
-        pack(task, ranges, |_| true, patience, budget, seed)
+        pack(
+            task,
+            ranges,
+            |_| true,
+            Wishes::new(),
+            patience,
+            budget,
+            seed,
+        )
     })?;
     let Some(Packed {
         locations,
@@ -58,6 +66,9 @@ pub fn realises(
     Ok(realise::offer(improver, plan, &sketch).is_some() && improver.ceiling() <= plan.weight)
 }
 
+/// Where a live range goes if that is free, and if it is in a group of its own.
+pub type Wishes = SecondaryMap<LiveRange, Option<Location>>;
+
 pub struct Packed {
     pub locations: Locations,
     /// The positions in the order of the groups that found no room.
@@ -70,6 +81,7 @@ pub fn pack(
     task: &Task,
     ranges: &LiveRanges,
     is_wanted: impl Fn(LiveRange) -> bool,
+    wishes: Wishes,
     patience: u64,
     budget: &Budget,
     seed: u64,
@@ -77,7 +89,7 @@ pub fn pack(
     let (groups, true) = groups(ranges) else {
         return Ok(None);
     };
-    let mut packer = Packer::new(task, ranges);
+    let mut packer = Packer::new(task, ranges, wishes);
     let mut order = groups.iter().map(Vec::as_slice).collect_vec();
     order.retain(|group| group.iter().any(|member| is_wanted(member.range)));
     packer.largest_area = order
@@ -85,26 +97,8 @@ pub fn pack(
         .map(|group| packer.area(group))
         .max()
         .unwrap_or(0);
-    order.sort_by_cached_key(|group| {
-        let area = packer.area(group);
-        let length = area / packer.extent(group);
-        (freedom(ranges, group), Reverse(length), Reverse(area))
-    });
+    let (mut order, turn, mut best) = first_packing(&mut packer, order, budget)?;
     let mut random = fastrand::Rng::with_seed(seed.wrapping_add(budget.work_done()));
-    let mut best = packer
-        .fill(&order, Turn::InOrder, usize::MAX, budget)?
-        .expect("it has no limit");
-    let mut turn = Turn::InOrder;
-    if !best.left_out.is_empty()
-        && let Some(packed) = packer.fill(
-            &order,
-            Turn::LowestFirst,
-            packer.loss(&order, &best),
-            budget,
-        )?
-    {
-        (turn, best) = (Turn::LowestFirst, packed);
-    }
     let mut last_gain = budget.work_done();
     while let Some(&position) = random.choice(&best.left_out)
         && budget.work_done() < last_gain + patience
@@ -133,6 +127,38 @@ pub fn pack(
     Ok(Some(best))
 }
 
+/// The best of a few plain orders. Groups that drift through the file one after another nest only if
+/// they are stacked against that drift, so alike ones are tried in the program's order and backwards.
+fn first_packing<'g>(
+    packer: &mut Packer,
+    groups: Vec<&'g [Member]>,
+    budget: &Budget,
+) -> Result<(Vec<&'g [Member]>, Turn, Packed), Stopped> {
+    let mut orders = [groups.iter().copied().rev().collect_vec(), groups];
+    for order in &mut orders {
+        order.sort_by_cached_key(|group| {
+            let area = packer.area(group);
+            let length = area / packer.extent(group);
+            (
+                freedom(packer.ranges, group),
+                Reverse(length),
+                Reverse(area),
+            )
+        });
+    }
+    let (mut best, mut loss) = (None, usize::MAX);
+    let turns = [Turn::InOrder, Turn::LowestFirst];
+    for (order, turn) in orders.iter().rev().cartesian_product(turns) {
+        if loss > 0
+            && let Some(packed) = packer.fill(order, turn, loss, budget)?
+        {
+            loss = packer.loss(order, &packed);
+            best = Some((order.clone(), turn, packed));
+        }
+    }
+    Ok(best.expect("the first has no limit"))
+}
+
 /// How many locations the most confined operand in a group may have.
 fn freedom(ranges: &LiveRanges, group: &[Member]) -> u64 {
     let places = group.iter().flat_map(|own| &ranges.all[own.range].places);
@@ -153,6 +179,7 @@ struct Packer<'a> {
     task: &'a Task<'a>,
     ranges: &'a LiveRanges<'a>,
     placement: Placement<'a>,
+    wishes: Wishes,
     /// Each live range's spans, counted in the periods in which no span starts.
     periods: SecondaryMap<LiveRange, Vec<Range<usize>>>,
     /// The registers that are taken in each period.
@@ -162,7 +189,7 @@ struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    fn new(task: &'a Task, ranges: &'a LiveRanges) -> Self {
+    fn new(task: &'a Task, ranges: &'a LiveRanges, wishes: Wishes) -> Self {
         let mut starts = SecondaryMap::<FileId, Vec<u32>>::new();
         for data in ranges.all.values() {
             starts[task.zones.all[data.zone].file].extend(data.spans.iter().map(|span| span.start));
@@ -187,6 +214,7 @@ impl<'a> Packer<'a> {
             task,
             ranges,
             placement: Placement::new(task, ranges),
+            wishes,
             periods,
             taken,
             largest_area: 0,
@@ -299,7 +327,10 @@ impl<'a> Packer<'a> {
         let fits = |&at: &Location| {
             !is_blocked.contains(at.start as usize) && self.placement.suits(group, at)
         };
-        if zone.is_unlimited {
+        let wish = self.wishes[group[0].range].filter(|_| group.len() == 1);
+        if let Some(at) = wish.filter(fits) {
+            Some(at)
+        } else if zone.is_unlimited {
             // Slots never run out, so this ends even if none suits the group.
             first
                 .locations(self.task)

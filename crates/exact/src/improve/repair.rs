@@ -15,7 +15,7 @@ use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
 use super::groups::{Member, Placement, groups};
-use super::packing;
+use super::packing::{self, Wishes};
 use super::realise;
 use super::realise::Sketch;
 use crate::bound::pooled::live_ranges::{LiveRange, LiveRanges, Locations};
@@ -67,7 +67,7 @@ fn repaired(plan: &Plan, budget: &Budget, seed: u64) -> Result<Option<(Sketch, b
     let ranges = LiveRanges::new(plan);
     let mut packed = None;
     if packing::has_large_zone(plan) || ranges.are_shaped(plan.frame.task) {
-        packed = packed_homes(plan, budget, seed)?;
+        packed = packed_homes(plan, &ranges, budget, seed)?;
     }
     let (ranges, homes) = match packed {
         Some(packed) => packed,
@@ -89,6 +89,7 @@ fn repaired(plan: &Plan, budget: &Budget, seed: u64) -> Result<Option<(Sketch, b
 /// to fit in with that, by moves that cost little.
 fn packed_homes<'a>(
     plan: &Plan<'a>,
+    whole: &LiveRanges,
     budget: &Budget,
     seed: u64,
 ) -> Result<Option<(LiveRanges<'a>, Locations)>, Stopped> {
@@ -107,7 +108,16 @@ fn packed_homes<'a>(
             .any(|point| layout.freq(task, point) > cold)
     };
     let patience = budget.work_done().min(MOST_PATIENCE) / 2;
-    let packed = packing::pack(task, &ranges, is_hot, patience, budget, seed)?;
+    // A piece saves a move if it stays where an operand of its live range is fixed.
+    let mut wishes = Wishes::new();
+    for node in layout.nodes.keys() {
+        for (&piece, &range) in ranges.of_node[node].iter().zip(&whole.of_node[node]) {
+            let mut places = whole.all[range].places.iter();
+            let fixed = places.find(|place| place.len() == 1);
+            wishes[piece] = fixed.and_then(|place| place.shapes()[0].locations().next());
+        }
+    }
+    let packed = packing::pack(task, &ranges, is_hot, wishes, patience, budget, seed)?;
     Ok(packed.map(|packed| (ranges, packed.locations)))
 }
 
