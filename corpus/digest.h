@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A profile is taken on other input.
+#ifdef TRAINING
+static uint64_t digest = 1, dice = 2;
+#else
 static uint64_t digest = 1, dice = 1;
+#endif
 
 static inline void see(const void *data, size_t size) {
   for (size_t i = 0; data && i < size; i++)
@@ -30,7 +35,11 @@ static inline uint8_t *picture(int width, int height, int channels, int levels) 
   for (int y = 0; y < height; y++)
     for (int x = 0; x < width; x++)
       for (int c = 0; c < channels; c++) {
+#ifdef TRAINING
+        int kinds[] = {x * x / 9 + roll(30), 200 - 50 * c, 2 * y + c * x, (x / 2 + y / 7) % 3 * 100 + roll(4)};
+#else
         int kinds[] = {3 * x + c * y, (x / 5 + y / 3 + c) % 2 * 255, 40 * c + 90, x * y / 4 + roll(60)};
+#endif
         *next++ = (uint8_t)kinds[(x / 24 + 3 * (y / 20)) % 4] / (256 / levels) * (255 / (levels - 1));
       }
   return pixels;

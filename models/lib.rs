@@ -10,6 +10,7 @@ pub const MODELS: &[(&str, &str)] = &models![
     "address-data",
     "arm32",
     "array-4096",
+    "avr",
     "int-float",
     "offset-no-stack",
     "shared-scalar-vector",

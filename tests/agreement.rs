@@ -11,7 +11,7 @@ use std::time::Duration;
 use optimal_alloc::{
     Budget, Cost, Engine, Instance, Options, SatSolver, Status, check, solve_observed,
 };
-use oracle::Aim;
+use oracle::{Aim, Key};
 use serde_json::Value as Json;
 
 /// Far more than any of these instances needs, so that a search that would not end fails.
@@ -47,6 +47,11 @@ fn disagreement(
         highest_bound = highest_bound.max(so_far.lower_bound().unwrap_or_default());
     });
     let solution = solution.unwrap();
+    // No model knows which slots are neighbours.
+    let lacks_neighbours = solution
+        .notes()
+        .iter()
+        .any(|note| note.contains("neighbours"));
     let is_expected = match (engine, solution.status(), optimum) {
         (Engine::Greedy, Status::Unknown, _) => true,
         (Engine::Greedy, Status::Feasible, Some(_)) => solution.cost() >= optimum,
@@ -61,10 +66,17 @@ fn disagreement(
                 .cost()
                 .is_none_or(|cost| optimum.is_some_and(|optimum| cost >= optimum))
         }
+        (_, Status::Feasible | Status::Unknown, _) if lacks_neighbours => {
+            println!(
+                "unproved: {engine:?} on {}",
+                instance.name().unwrap_or_default()
+            );
+            solution.cost().is_none() || optimum.is_some_and(|own| solution.cost() >= Some(own))
+        }
         (_, status, _) => status == Status::Optimal && solution.cost() == optimum,
     };
     let is_sound = optimum.is_none_or(|optimum| highest_bound <= optimum)
-        && (solution.notes().is_empty() || is_timed_out())
+        && (solution.notes().is_empty() || is_timed_out() || lacks_neighbours)
         && solution.internal_error().is_none()
         && solution.cost()
             == check(instance, &solution)
@@ -170,6 +182,26 @@ fn every_engine_agrees_on_quotas_frozen_files_and_occupancy() {
         changes.iter().all(|&count| count >= seeds().count() / 25),
         "{changes:?}"
     );
+}
+
+#[test]
+fn every_engine_agrees_on_group_moves_saves_frames_parts_and_flags() {
+    // For each key, how often it changes the optimum.
+    let (mut changes, mut failures) = (BTreeMap::new(), 0);
+    for seed in seeds() {
+        let (json, key) = (oracle::pricing_instance(seed), Key::of_seed(seed));
+        let optimum = oracle::optimum(&json);
+        if let Some(plain) = oracle::without_key(key, &json) {
+            let is_changed =
+                oracle::optimum_within(&plain, 200_000).is_some_and(|other| other != optimum);
+            *changes.entry(key).or_insert(0) += usize::from(is_changed);
+        }
+        failures += disagreements(seed, &json, optimum.map(Cost::from_thousandths));
+    }
+    println!("{failures} disagreements; changed optima: {changes:?}");
+    assert_eq!(failures, 0);
+    let least = seeds().count() / Key::ALL.len() / 10;
+    assert!(changes.values().all(|&own| own >= least), "{changes:?}");
 }
 
 /// The instance without what the aim adds, if that is a key or a value that can be taken out.

@@ -24,12 +24,19 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value = "10")]
     #[arg(value_parser = seconds, allow_negative_numbers = true)]
     time_limit: Duration,
+    /// For all functions of a file together, the hottest first
+    #[arg(long, value_name = "SECONDS", conflicts_with = "effort")]
+    #[arg(value_parser = seconds, allow_negative_numbers = true)]
+    file_time_limit: Option<Duration>,
     /// For each function: stop after so much work, not time, so that builds are reproducible
     #[arg(long, value_name = "N", conflicts_with = "time_limit")]
     effort: Option<u64>,
     /// Use at most so many threads [default: 2]
     #[arg(long, value_name = "N", value_parser = positive)]
     threads: Option<NonZeroUsize>,
+    /// Use our allocation even where clang's own code is better
+    #[arg(long)]
+    keep_ours: bool,
     /// Neither read nor keep allocations in the cache
     #[arg(long)]
     no_cache: bool,
@@ -53,6 +60,8 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Diagnostic> {
         limit: arguments
             .effort
             .map_or(Limit::Time(arguments.time_limit), Limit::Effort),
+        file_limit: arguments.file_time_limit,
+        keeps_ours: arguments.keep_ours,
         threads: arguments.threads,
         uses_cache: !arguments.no_cache,
         report: arguments.report.clone(),

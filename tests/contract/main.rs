@@ -5,11 +5,14 @@ mod common;
 // Only the search is used here, not the generator.
 
 mod gpu;
+mod lanes;
 mod moves;
 mod ops;
+mod parts;
 mod program;
 mod registers;
 mod relations;
+mod saves;
 
 use std::time::Duration;
 

@@ -16,8 +16,8 @@ mod search;
 pub use confining::{Confinement, optimum_confined, optimum_unspilled};
 pub use features::{FEATURES, features};
 pub use generate::{
-    Aim, Scale, aimed_instance, classical_instance, random_bank_instance, random_instance,
-    with_extensions, with_quotas,
+    Aim, Key, Scale, aimed_instance, classical_instance, pricing_instance, random_bank_instance,
+    random_instance, with_extensions, with_quotas, without_key,
 };
 use model::Instance;
 use search::Insertions;

@@ -5,12 +5,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use oa_checker::{Fault, replay};
+use oa_checker::{Fault, FaultKind, replay};
 use oa_core::allocation::Allocation;
 use oa_core::cost::Cost;
 use oa_core::problem::Kind;
 use oa_core::status::Status;
 
+use crate::grouping::group;
+use crate::slot_layout::SlotLayout;
 use crate::tidy::tidy;
 use crate::{Draft, Task};
 
@@ -89,6 +91,8 @@ pub struct Incumbent<'a> {
     known: Knowledge,
     /// The share of the cost that need not be proved necessary.
     accepted_gap: f64,
+    /// An allocation that costs this much is of no use.
+    pub cutoff: Option<Cost>,
     observer: Observer<'a>,
     partner: Option<&'a dyn Partner>,
     /// Set by an internal error. No claim is taken after that.
@@ -99,6 +103,8 @@ impl Offers for Incumbent<'_> {
     fn offer(&mut self, allocation: Allocation) -> Option<Cost> {
         match self.try_offer(allocation) {
             Ok(cost) => Some(cost),
+            // Heuristics do not look where there is no frame.
+            Err(fault) if fault.kind() == FaultKind::Insertion && self.is_confined() => None,
             Err(fault) => {
                 // The search goes on, since another engine may still find one.
                 self.known
@@ -115,7 +121,14 @@ impl Offers for Incumbent<'_> {
             tidy(self.task, &mut allocation);
         }
         self.task.restore_forms(&mut allocation);
-        let cost = replay(self.kind, self.task.target, self.task.program, &allocation)?.total();
+        let cost = if self.kind == Kind::Banks {
+            self.price(&allocation)?
+        } else if self.task.has_group_moves() {
+            self.price_with_groups(&mut allocation)?
+        } else {
+            SlotLayout::new(self.task, &mut allocation).apply(&mut allocation);
+            self.price(&allocation)?
+        };
         if self.known.cost().is_none_or(|best| cost < best) {
             if let Some(partner) = self.partner {
                 partner.tell(cost, &allocation);
@@ -144,6 +157,7 @@ impl<'a> Incumbent<'a> {
             kind,
             known: Knowledge::default(),
             accepted_gap: 0.0,
+            cutoff: None,
             observer,
             partner: None,
             is_refuted: false,
@@ -152,6 +166,26 @@ impl<'a> Incumbent<'a> {
 
     pub fn task(&self) -> &'a Task<'a> {
         self.task
+    }
+
+    fn is_confined(&self) -> bool {
+        !self.task.program.unframed.is_empty()
+    }
+
+    fn price(&self, allocation: &Allocation) -> Result<Cost, Fault> {
+        Ok(replay(self.kind, self.task.target, self.task.program, allocation)?.total())
+    }
+
+    /// Joins copies, unless that fails.
+    fn price_with_groups(&self, allocation: &mut Allocation) -> Result<Cost, Fault> {
+        let mut grouped = allocation.clone();
+        if group(self.task, &mut grouped)
+            && let Ok(cost) = self.price(&grouped)
+        {
+            *allocation = grouped;
+            return Ok(cost);
+        }
+        self.price(allocation)
     }
 
     /// Takes over what another incumbent of the same task has accepted.
@@ -220,11 +254,13 @@ impl<'a> Incumbent<'a> {
         self.accepted_gap > 0.0 && self.is_settled() && self.known.status() == Status::Feasible
     }
 
-    /// The bound at which the best allocation will do.
+    /// The bound at which the best allocation will do, or none is wanted.
     pub fn aim(&self) -> Option<Cost> {
-        let cost = self.known.cost()?.thousandths();
-        let forgiven = (cost as f64 * self.accepted_gap) as u64;
-        Some(Cost::from_thousandths(cost.saturating_sub(forgiven)))
+        let forgiving = self.known.cost().map(|cost| {
+            let forgiven = (cost.thousandths() as f64 * self.accepted_gap) as u64;
+            Cost::from_thousandths(cost.thousandths().saturating_sub(forgiven))
+        });
+        forgiving.into_iter().chain(self.cutoff).min()
     }
 
     pub fn note(&mut self, note: impl Into<String>) {

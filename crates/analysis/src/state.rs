@@ -94,9 +94,12 @@ impl State {
         let recipe = task.recipe(step.action);
         let at = &step.operands;
         let result = |def: usize| match step.action {
-            Action::Move { .. } => self
-                .value_at(at[1 - def])
-                .filter(|&value| task.admits(Some(value), at[def])),
+            Action::Move { id, .. } => {
+                let mv = &task.target.moves[id];
+                let value = self.value_at(at[mv.source_of(def)])?;
+                let arrives = mv.carries(task.ty(value)) && task.admits(Some(value), at[def]);
+                arrives.then_some(value)
+            }
             action => task.operand_value(action, def),
         };
         let results: SmallVec<[_; 2]> = recipe.defs().map(result).collect();

@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use itertools::Itertools;
 use oa_core::allocation::{Action, Allocation};
 use oa_core::budget::checkpoint;
-use oa_core::cost::Cost;
+use oa_core::cost::{Cost, Frequency};
 use oa_core::program::{Inst, Origin, Program, Value};
 use oa_core::target::{Location, Move, MoveId, OpId, Target, TypeId};
 
@@ -16,6 +16,8 @@ pub struct Task<'a> {
     pub program: &'a Program,
     pub moves: PrimaryMap<MoveId, Recipe>,
     pub zones: Zones,
+    /// No allocation pays its saves less often.
+    pub save_freq: Frequency,
     /// Empty for an op that the program does not use.
     forms: SecondaryMap<OpId, Vec<Recipe>>,
     /// The positions that [`Self::forms`] gives.
@@ -50,7 +52,8 @@ impl<'a> Task<'a> {
         let pure = pure
             .flat_map(|recipe| &recipe.operands[..recipe.uses().end])
             .map(|operand| &operand.place);
-        let zones = Zones::new(target, &moves, pure, operands.map(|operand| &operand.place));
+        let places = operands.map(|operand| &operand.place);
+        let zones = Zones::new(target, &moves, pure, places, &program.unframed);
         let (mut operand_zones, mut usable) = (SecondaryMap::new(), SecondaryMap::new());
         for (op, recipes) in forms.iter() {
             let of_form = |recipe: &Recipe| {
@@ -80,6 +83,7 @@ impl<'a> Task<'a> {
             program,
             moves,
             zones,
+            save_freq: program.least_frame_freq(),
             forms,
             usable,
             operand_zones,
@@ -170,6 +174,22 @@ impl<'a> Task<'a> {
             && self.zone_admits(ty, way.to)
     }
 
+    pub fn is_in_group(&self, way: &Way) -> bool {
+        self.target.moves[way.mv].is_group()
+    }
+
+    pub fn has_group_moves(&self) -> bool {
+        self.target.moves.values().any(Move::is_group)
+    }
+
+    /// Whether it matters which slots are neighbours.
+    pub fn has_slot_runs(&self) -> bool {
+        self.target
+            .moves
+            .values()
+            .any(|mv| !mv.slot_runs.is_empty())
+    }
+
     pub fn destroys_source(&self, way: &Way) -> bool {
         self.moves[way.mv].clobbers_source
     }
@@ -178,15 +198,16 @@ impl<'a> Task<'a> {
     pub fn needs_exact_location(&self, action: Action, operand: usize) -> bool {
         let recipe = self.recipe(action);
         let is_destroyed_source = recipe.clobbers_source && operand == Move::SRC;
-        let is_swapped = matches!(action, Action::Move { id, .. } if self.target.moves[id].is_swap);
-        recipe.is_related(operand) || is_destroyed_source || is_swapped
+        let is_carrier =
+            matches!(action, Action::Move { id, .. } if !self.target.moves[id].is_copy());
+        recipe.is_related(operand) || is_destroyed_source || is_carrier
     }
 
-    /// Every swap, and every move and rematerialisation of these values.
+    /// Every swap and group move, and every copy and rematerialisation of these values.
     pub fn insertions(&self, values: &[Value]) -> Vec<Action> {
         let mut actions = Vec::new();
         for (id, mv) in &self.target.moves {
-            if mv.is_swap {
+            if !mv.is_copy() {
                 actions.push(Action::Move { id, value: None });
                 continue;
             }
@@ -251,11 +272,37 @@ impl<'a> Task<'a> {
         self.constant_origin(value).is_some()
     }
 
-    /// What it costs that a register is ever written.
+    /// The least that it costs that a register is ever written, besides what its groups cost.
     pub fn save_price(&self, register: Location) -> Cost {
-        self.program.blocks[self.program.entry()]
-            .freq
-            .times(self.target.save_cost(register))
+        self.save_freq.times(self.target.save_cost(register))
+    }
+
+    /// Whether writing the register can cost anything, by itself or in a group.
+    pub fn has_save(&self, register: Location) -> bool {
+        let mut groups = self.target.counted_saves();
+        self.save_freq.0 > 0
+            && (self.target.save_cost(register) > 0
+                || groups.any(|group| group.registers.overlaps(register)))
+    }
+
+    /// How often a heuristic had best expect to pay saves.
+    pub fn usual_save_freq(&self) -> f64 {
+        if self.program.unframed.is_empty() {
+            self.program.blocks[self.program.entry()].freq.as_f64()
+        } else {
+            self.save_freq.as_f64()
+        }
+    }
+
+    /// For heuristics: a register's own price, and its share of its groups'.
+    pub fn save_estimate(&self, register: Location) -> f64 {
+        let mut cost = self.target.save_cost(register) as f64;
+        for group in self.target.counted_saves() {
+            if group.registers.overlaps(register) {
+                cost += group.cost as f64 / f64::from(group.batch().min(group.registers.len()));
+            }
+        }
+        cost * self.usual_save_freq()
     }
 
     /// Which slot of an unlimited file a location is in.

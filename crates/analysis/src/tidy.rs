@@ -1,4 +1,4 @@
-//! Removes from a valid allocation what nothing reads, and numbers its slots from 0.
+//! Removes from a valid allocation what nothing reads.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,8 @@ use cranelift_entity::SecondaryMap;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::program::{Block, Edge};
-use oa_core::target::{FileId, Location};
-use rustc_hash::{FxHashMap, FxHashSet};
+use oa_core::target::Location;
+use rustc_hash::FxHashSet;
 
 use super::Task;
 
@@ -51,7 +51,6 @@ pub fn tidy(task: &Task, allocation: &mut Allocation) {
     for block in program.blocks.keys() {
         restore_originals(task, block, &mut tidied.blocks[block]);
     }
-    renumber_slots(task, &mut tidied);
     *allocation = tidied;
 }
 
@@ -79,7 +78,10 @@ fn useful_steps(task: &Task, steps: &[Step], needed: &mut Needed) -> Vec<Step> {
             continue;
         }
         match step.action {
-            Action::Move { .. } => needed.extend(read_defs.into_iter().map(|def| at[1 - def])),
+            Action::Move { id, .. } => {
+                let source = |def| at[task.target.moves[id].source_of(def)];
+                needed.extend(read_defs.into_iter().map(source));
+            }
             action => needed.extend(
                 recipe
                     .uses()
@@ -113,22 +115,5 @@ fn restore_originals(task: &Task, block: Block, steps: &mut [Step]) {
             }
             passed = passed.max(Some(inst));
         }
-    }
-}
-
-fn renumber_slots(task: &Task, allocation: &mut Allocation) {
-    let mut numbers = SecondaryMap::<FileId, FxHashMap<u32, u32>>::new();
-    let mut renumber = |location: &mut Location| {
-        if task.is_slot(*location) {
-            let numbers = &mut numbers[location.file];
-            let next = numbers.len() as u32;
-            *location = task.slot(*location, *numbers.entry(location.start).or_insert(next));
-        }
-    };
-    for location in allocation.steps_mut().flat_map(|step| &mut step.operands) {
-        renumber(location);
-    }
-    for (location, _) in allocation.entries.values_mut().flatten() {
-        renumber(location);
     }
 }

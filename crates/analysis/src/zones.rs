@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use itertools::Itertools;
 use oa_core::budget::checkpoint;
-use oa_core::target::{FileId, Location, Move, MoveId, Place, Shape, Target};
+use oa_core::target::{FileId, Lane, Location, Move, MoveId, Place, RegisterSet, Shape, Target};
 use rustc_hash::FxHashMap;
 
 use super::Recipe;
@@ -25,7 +25,7 @@ pub struct ZoneData {
     pub locations: Vec<Location>,
 }
 
-/// A move or swap whose places let it take a value from one zone to another, or within one.
+/// A move, a swap or a lane of a group move whose places let it take a value from one zone to another, or within one.
 #[derive(Clone, Copy, Debug)]
 pub struct Way {
     pub from: Zone,
@@ -59,12 +59,14 @@ pub fn representatives(target: &Target, shape: &Shape) -> impl Iterator<Item = L
 }
 
 impl Zones {
-    /// Covers every location of `operand_places` and of the moves.
+    /// Covers every location of `operand_places` and of the moves. No zone is partly `unframed`.
+    /// Group moves divide none: their ways only say that some locations of two zones will do.
     pub fn new<'a>(
         target: &'a Target,
         moves: &'a PrimaryMap<MoveId, Recipe>,
         rematerialising_places: impl Iterator<Item = &'a Place>,
         operand_places: impl Iterator<Item = &'a Place>,
+        unframed: &RegisterSet,
     ) -> Self {
         let usable = moves
             .iter()
@@ -72,6 +74,7 @@ impl Zones {
             .collect_vec();
         let ends = usable
             .iter()
+            .filter(|&&(id, _)| !target.moves[id].is_group())
             .flat_map(|(_, recipe)| [recipe.place(Move::SRC), recipe.place(Move::DST)]);
         let dividing = ends
             .chain(target.types.values().map(|ty| &ty.place))
@@ -94,17 +97,23 @@ impl Zones {
             by_bank: FxHashMap::default(),
         };
         for shapes in banks.values() {
-            zones.divide(target, shapes, &dividing);
+            zones.divide(target, shapes, &dividing, unframed);
         }
         for (mv, recipe) in usable {
-            zones.add_ways(mv, recipe, target.moves[mv].is_swap);
+            zones.add_ways(mv, recipe, &target.moves[mv]);
         }
         zones
     }
 
     /// Adds the zones of some shapes of one file and width. Two locations share a zone if each
     /// dividing place has both or neither.
-    fn divide(&mut self, target: &Target, shapes: &[&Shape], dividing: &[&Place]) {
+    fn divide(
+        &mut self,
+        target: &Target,
+        shapes: &[&Shape],
+        dividing: &[&Place],
+        unframed: &RegisterSet,
+    ) {
         let (file, width) = (shapes[0].file, shapes[0].width);
         let is_in_bank = |shape: &Shape| (shape.file, shape.width) == (file, width);
         let mut dividing = dividing.to_vec();
@@ -117,7 +126,7 @@ impl Zones {
         for location in locations.kmerge().dedup() {
             let membership = dividing.iter().map(|place| place.contains(location));
             let zone = *by_membership
-                .entry(membership.collect_vec())
+                .entry((membership.collect_vec(), unframed.overlaps(location)))
                 .or_insert_with(|| {
                     self.all.push(ZoneData {
                         file,
@@ -138,12 +147,15 @@ impl Zones {
         );
     }
 
-    fn add_ways(&mut self, mv: MoveId, recipe: &Recipe, is_swap: bool) {
-        let sources = self.touching(recipe.place(Move::SRC));
-        let destinations = self.touching(recipe.place(Move::DST));
-        for (&from, &to) in sources.iter().cartesian_product(&destinations) {
+    fn add_ways(&mut self, mv: MoveId, recipe: &Recipe, data: &Move) {
+        let of_lane = |lane: Lane| {
+            let [from, to] = [lane.from, lane.to].map(|own| self.touching(recipe.place(own)));
+            from.into_iter().cartesian_product(to)
+        };
+        let pairs = data.lanes().flat_map(of_lane).unique().collect_vec();
+        for (from, to) in pairs {
             checkpoint(1);
-            let is_unequal_swap = is_swap && self.all[from].width != self.all[to].width;
+            let is_unequal_swap = data.is_swap && self.all[from].width != self.all[to].width;
             if !is_unequal_swap {
                 self.leaving[from].push(Way { from, to, mv });
                 self.entering[to].push(Way { from, to, mv });

@@ -163,7 +163,7 @@ impl<'a> Assignment<'a> {
         }
         let is_frozen = |zone: Zone| {
             let data = graph.task.zones.all.get(zone);
-            data.is_some_and(|data| gap.frozen.contains(data.file))
+            data.is_some_and(|data| gap.frozen.forbids(data.locations[0]))
         };
         if !gap.is_open || (!gap.frozen.is_empty() && (is_frozen(from) || is_frozen(to))) {
             return f32::INFINITY;

@@ -259,7 +259,7 @@ impl<'a> Builder<'a> {
         for &inst in &running {
             let (defs, frozen) = (&program.insts[inst].defs, program.frozen_before(inst));
             // A constant is left to the gaps, where they can rematerialise it.
-            if task.is_pure(inst) && task.is_constant(defs[0]) && frozen.is_empty() {
+            if task.is_pure(inst) && task.is_constant(defs[0]) && frozen.files().is_empty() {
                 self.live.push((defs[0], ORIGIN));
                 continue;
             }

@@ -57,6 +57,8 @@ pub struct Grid {
     column_count: usize,
     /// How many cells of each column have an owner or a clobber.
     owned: Vec<u32>,
+    /// How many of those columns each group of saves has.
+    owned_in_groups: Vec<u32>,
     /// The save costs of those columns.
     pub saves: f64,
     pub conflicts: u32,
@@ -79,6 +81,7 @@ impl Grid {
             cells: vec![Cell::default(); graph.stages.len() * column_count],
             column_count,
             owned: vec![0; column_count],
+            owned_in_groups: vec![0; machine.groups.len()],
             saves: 0.0,
             conflicts: 0,
             conflicts_at: SecondaryMap::new(),
@@ -96,6 +99,11 @@ impl Grid {
             for column in runs.flat_map(|&run| machine.columns_of(run)) {
                 grid.cells[stage.index() * column_count + column].clobbers = 1;
                 grid.owned[column] += 1;
+            }
+        }
+        for column in (0..column_count).filter(|&column| grid.owned[column] > 0) {
+            for &group in &machine.groups_of[column] {
+                grid.owned_in_groups[group] += 1;
             }
         }
         grid
@@ -129,7 +137,25 @@ impl Grid {
     pub fn toll(&self, graph: &Graph, at: LocationId) -> f32 {
         let columns = self.visit(graph, at);
         let unpaid = columns.filter(|&column| self.owned[column] == 0);
-        unpaid.map(|column| graph.machine.save_prices[column]).sum()
+        unpaid.map(|column| self.first_price(graph, column)).sum()
+    }
+
+    /// What a column costs, beside those that the groups count.
+    fn first_price(&self, graph: &Graph, column: usize) -> f32 {
+        let mut price = graph.machine.save_prices[column];
+        for &group in &graph.machine.groups_of[column] {
+            let data = &graph.machine.groups[group];
+            if self.owned_in_groups[group].is_multiple_of(data.batch) {
+                price += data.price;
+            }
+        }
+        price
+    }
+
+    fn count_in_groups(&mut self, graph: &Graph, column: usize, change: i32) {
+        for &group in &graph.machine.groups_of[column] {
+            self.owned_in_groups[group] = self.owned_in_groups[group].wrapping_add_signed(change);
+        }
     }
 
     /// Adds an owner or, with a sign of -1, removes one.
@@ -151,8 +177,12 @@ impl Grid {
 
             let earlier = self.owned[column];
             self.owned[column] = earlier.wrapping_add_signed(sign.into());
-            if earlier == 0 || self.owned[column] == 0 {
-                self.saves += f64::from(graph.machine.save_prices[column]) * f64::from(sign);
+            if earlier == 0 {
+                self.saves += f64::from(self.first_price(graph, column));
+                self.count_in_groups(graph, column, 1);
+            } else if self.owned[column] == 0 {
+                self.count_in_groups(graph, column, -1);
+                self.saves -= f64::from(self.first_price(graph, column));
             }
         }
         if change != 0 {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 use oa_analysis::Task;
 use oa_analysis::zones::Zone;
 use oa_core::allocation::Allocation;
@@ -12,6 +13,7 @@ use oa_core::program::Value;
 use oa_core::target::{FileId, Location, Place};
 use oa_heuristics::routes::{Preference, Routes};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// Of a large file, the search takes this many registers more than twice those of its start.
 const SPARE_REGISTERS: u32 = 64;
@@ -43,11 +45,20 @@ struct KindData {
     admits: FixedBitSet,
 }
 
+/// So many columns are saved for one price.
+pub struct SaveGroup {
+    pub batch: u32,
+    pub price: f32,
+}
+
 pub struct Machine {
     pub locations: PrimaryMap<LocationId, LocationData>,
     pub kind: SecondaryMap<Value, Kind>,
     /// What it costs that a column is ever written.
     pub save_prices: Vec<f32>,
+    /// The groups that each column is saved in.
+    pub groups_of: Vec<SmallVec<[usize; 2]>>,
+    pub groups: Vec<SaveGroup>,
     pub nowhere: Zone,
     in_zone: SecondaryMap<Zone, Range<usize>>,
     ids: FxHashMap<Location, LocationId>,
@@ -61,6 +72,8 @@ impl Machine {
             locations: PrimaryMap::new(),
             kind: SecondaryMap::new(),
             save_prices: Vec::new(),
+            groups_of: Vec::new(),
+            groups: Vec::new(),
             nowhere: task.zones.all.next_key(),
             in_zone: SecondaryMap::new(),
             ids: FxHashMap::default(),
@@ -83,6 +96,12 @@ impl Machine {
     }
 
     fn add_columns(&mut self, task: &Task, start: &Allocation) {
+        let price = |cost: u64| (cost as f64 * task.usual_save_freq()) as f32;
+        let groups = task.target.counted_saves();
+        self.groups.extend(groups.clone().map(|group| SaveGroup {
+            batch: group.batch(),
+            price: price(group.cost),
+        }));
         for (file, data) in &task.target.files {
             let wanted = start.registers_used(file).saturating_mul(2);
             let count = data
@@ -90,8 +109,13 @@ impl Machine {
                 .map_or(0, |count| count.min(wanted + SPARE_REGISTERS));
             let first = self.save_prices.len();
             for number in 0..count {
-                let price = task.save_price(Location::register(file, number));
-                self.save_prices.push(price.thousandths() as f32 / 1000.0);
+                let register = Location::register(file, number);
+                self.save_prices
+                    .push(price(task.target.save_cost(register)));
+                let own = groups
+                    .clone()
+                    .positions(|own| own.registers.overlaps(register));
+                self.groups_of.push(own.collect());
             }
             self.columns[file] = first..self.save_prices.len();
         }

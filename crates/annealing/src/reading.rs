@@ -117,9 +117,9 @@ fn read_block(graph: &Graph, allocation: &Allocation, block: Block, at: &mut Loc
 fn step_back(task: &Task, needed: &mut State, step: &Step) {
     let (recipe, at) = (task.recipe(step.action), &step.operands);
     let reads = match step.action {
-        Action::Move { .. } => recipe
-            .defs()
-            .filter_map(|def| Some((at[1 - def], needed.value_at(at[def])?)))
+        Action::Move { id, .. } => task.target.moves[id]
+            .lanes()
+            .filter_map(|lane| Some((at[lane.from], needed.value_at(at[lane.to])?)))
             .collect_vec(),
         action => recipe
             .uses()

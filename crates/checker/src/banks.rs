@@ -84,6 +84,10 @@ impl MachineState for BankState {
                 let writes = data.defs.iter().copied().map(Some);
                 (reads.collect_vec(), writes.collect())
             }
+            Action::Move { id, .. } if context.target.moves[id].is_group() => {
+                let message = "bank selection takes no move with `lanes`";
+                return Err(Fault::new(FaultKind::Insertion, message));
+            }
             Action::Move { id, value } => {
                 if let Some(value) = value {
                     context.check_carries(id, value)?;

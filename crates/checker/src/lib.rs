@@ -2,8 +2,8 @@
 //! engine.
 //!
 //! `replay` walks the program and adds up the cost. `registers` and `banks` are the two kinds of
-//! state that it can run on, and `operands` has the rules of a form. `claims` compares the result
-//! with what a solution states.
+//! state that it can run on, `operands` has the rules of a form, and `saves` prices the frame.
+//! `claims` compares the result with what a solution states.
 
 mod banks;
 mod claims;
@@ -11,6 +11,7 @@ mod fault;
 mod operands;
 mod registers;
 mod replay;
+mod saves;
 
 pub use claims::Claims;
 pub use fault::{Fault, FaultKind};

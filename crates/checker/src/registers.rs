@@ -6,7 +6,7 @@ use itertools::Itertools;
 use oa_core::allocation::{Action, Step};
 use oa_core::budget::checkpoint;
 use oa_core::program::Value;
-use oa_core::target::{FileId, Location, Move};
+use oa_core::target::{FileId, Location, Move, MoveId};
 
 use super::replay::{Context, MachineState};
 use super::{Fault, FaultKind, operands};
@@ -85,6 +85,9 @@ impl MachineState for RegisterState {
                 }
                 data.defs.iter().copied().map(Some).collect()
             }
+            Action::Move { id, .. } if context.target.moves[id].is_group() => {
+                self.group(context, id, at)?
+            }
             Action::Move { id, value } if !context.target.moves[id].is_swap => {
                 let value = self.source(context, at[Move::SRC], value)?;
                 context.check_carries(id, value)?;
@@ -162,6 +165,34 @@ impl RegisterState {
         };
         self.read(source)
             .ok_or_else(|| Fault::new(FaultKind::MissingValue, empty()))
+    }
+
+    /// What arrives in each lane. A value is lost on the way unless the move carries it, and its type
+    /// allows it there.
+    fn group(
+        &self,
+        context: Context,
+        id: MoveId,
+        at: &[Location],
+    ) -> Result<Vec<Option<Value>>, Fault> {
+        let mv = &context.target.moves[id];
+        for run in &mv.slot_runs {
+            let slots = &at[run.operands.clone()];
+            let is_a_run = slots.windows(2).all(|pair| pair[0].end() == pair[1].start);
+            if !is_a_run || !slots[0].start.is_multiple_of(run.align) {
+                let names = slots.iter().map(|&own| context.target.location_name(own));
+                let message = format!("{} are not a run of their place", names.format(", "));
+                return Err(Fault::new(FaultKind::Place, message));
+            }
+        }
+        let arriving = |(&to, &from): (&Location, &Location)| {
+            let value = self.read(from)?;
+            context.check_carries(id, value).ok()?;
+            check_type(context, value, to).ok()?;
+            Some(value)
+        };
+        let lanes = at[mv.form.defs()].iter().zip(&at[mv.form.uses()]);
+        Ok(lanes.map(arriving).collect())
     }
 
     /// What arrives in each location. A value whose type does not allow it there is lost.

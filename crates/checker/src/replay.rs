@@ -7,9 +7,9 @@ use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::cost::{Breakdown, Cost, Frequency};
 use oa_core::program::{Block, Edge, Frozen, Inst, Origin, Program, Value};
-use oa_core::target::{Location, Move, MoveId, Op, RegisterSet, Target, TypeId};
+use oa_core::target::{Location, MoveId, Op, Target, TypeId};
 
-use super::{Fault, FaultKind};
+use super::{Fault, FaultKind, saves};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -32,7 +32,7 @@ impl Context<'_> {
 
 /// A state of the machine, which starts empty.
 pub trait MachineState: Clone + Default {
-    /// Whether split costs, occupancy and frozen files apply.
+    /// Whether saves, split costs, occupancy and frozen files apply.
     const HAS_REGISTERS: bool;
 
     /// Adds what a block's entry states.
@@ -61,8 +61,8 @@ pub fn replay<M: MachineState>(
     for &block in &program.dominance.order {
         replay.block::<M>(block)?;
     }
-    replay.cost.saves = replay.saves();
     if M::HAS_REGISTERS {
+        replay.cost.saves = saves::cost(target, program, allocation, &replay.written);
         replay.cost.occupancy = replay.occupancy();
     }
     Ok(replay.cost)
@@ -93,26 +93,13 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Save and occupancy costs are paid each time that the function is entered.
-    fn per_call(&self, cost: u64) -> Cost {
-        self.program.blocks[self.program.entry()].freq.times(cost)
-    }
-
-    /// Each register that is ever written is paid for once.
-    fn saves(&self) -> Cost {
-        let runs = self.written.iter().copied();
-        let written: RegisterSet = runs
-            .filter(|run| !self.target.is_unlimited(run.file))
-            .collect();
-        let price = |register| self.per_call(self.target.save_cost(register));
-        written.registers().map(price).sum()
-    }
-
+    /// It is paid each time that the function is entered.
     fn occupancy(&self) -> Cost {
+        let freq = self.program.blocks[self.program.entry()].freq;
         let mut cost = Cost::ZERO;
         for (file, data) in &self.target.files {
             if !data.occupancy_costs.is_empty() {
-                cost += self.per_call(data.occupancy_cost(self.allocation.registers_used(file)));
+                cost += freq.times(data.occupancy_cost(self.allocation.registers_used(file)));
             }
         }
         cost
@@ -274,6 +261,9 @@ impl<'a> Replay<'a> {
         if M::HAS_REGISTERS && is_inserted {
             self.check_not_frozen(step, position.frozen)?;
         }
+        if saves::touches(self.target, self.program, step, &position.frozen.unframed) {
+            return Err(Fault::new(FaultKind::Insertion, "there is no frame here"));
+        }
         if let Action::Remat { inst, .. } = step.action {
             self.check_remat(inst, position)?;
         }
@@ -320,10 +310,11 @@ impl<'a> Replay<'a> {
         match step.action {
             Action::Run { .. } => &mut self.cost.forms,
             Action::Remat { .. } => &mut self.cost.rematerialisations,
-            Action::Move { .. } | Action::Swap { .. } => self.cost.of_move(
-                self.target
-                    .move_kind(step.operands[Move::SRC], step.operands[Move::DST]),
-            ),
+            Action::Move { id, .. } | Action::Swap { id, .. } => {
+                let first_lane = [self.target.moves[id].source_of(0), 0];
+                let [from, to] = first_lane.map(|operand| step.operands[operand]);
+                self.cost.of_move(self.target.move_kind(from, to))
+            }
         }
     }
 

@@ -100,6 +100,9 @@ impl Describer<'_> {
         for shape in places.flat_map(Place::shapes) {
             _ = self.files.of(shape.file);
         }
+        for run in target.saves.iter().flat_map(|own| own.registers.runs()) {
+            _ = self.files.of(run.file);
+        }
 
         let mut ops = Numbers::new();
         let op_numbers: FxHashMap<_, _> = used_ops
@@ -156,7 +159,10 @@ impl Describer<'_> {
                     .map(|ty| own.contains(ty))
                     .collect_vec()
             });
-            json!([self.form(&mv.form), mv.is_swap, carried])
+            let parts = [self.form(&mv.form), mv.is_swap.into(), json!(carried)];
+            let runs = mv.slot_runs.iter();
+            let runs = runs.map(|run| json!([run.operands.start, run.align]));
+            parts.into_iter().chain(runs).collect::<Tree>()
         });
         let files = self.files.order.iter().map(|&file| {
             let data = &target.files[file];
@@ -178,14 +184,28 @@ impl Describer<'_> {
         });
         let type_places = type_places.into_iter().map(|place| self.place(place));
         let types = list(types.into_iter().map(|ty| json!(ty)));
-        list([
+        let parts = [
             json!(files.collect_vec()).to_string(),
             list(type_places),
             json!(ops.order).to_string(),
             list(moves),
             types,
             list(blocks),
-        ])
+        ];
+        list(parts.into_iter().chain(self.frame(program)))
+    }
+
+    fn frame(&self, program: &Program) -> Option<String> {
+        if self.target.saves.is_empty() && program.frames.is_empty() {
+            return None;
+        }
+        let groups = self.target.saves.iter().map(|group| {
+            let runs = group.registers.runs().iter();
+            let runs = runs.map(|run| (self.files.known[&run.file], run.start, run.width));
+            (runs.sorted().collect_vec(), group.per, group.cost)
+        });
+        let heads = program.frames.iter().map(|head| head.as_u32());
+        Some(json!([groups.sorted().collect_vec(), heads.collect_vec()]).to_string())
     }
 
     fn frozen(&self, frozen: &Frozen) -> Tree {

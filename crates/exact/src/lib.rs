@@ -15,6 +15,7 @@ mod model;
 #[cfg(test)]
 mod tests;
 
+pub use bound::complete::NO_SLOT_LAYOUT;
 pub use bound::pooled::PLANS;
 pub use bound::search::Search;
 pub use bound::{auto, complete, tiers};

@@ -68,11 +68,11 @@ pub struct Palette {
 
 impl Palette {
     pub fn new(target: &Target) -> Option<Self> {
-        let patterns = target
+        let ops = target
             .ops
             .values()
-            .flat_map(|op| patterns(target, op))
-            .collect_vec();
+            .filter(|op| !op.is_derived && !has_flags(target, op));
+        let patterns = ops.flat_map(|op| patterns(target, op)).collect_vec();
         let kinds = patterns
             .iter()
             .flat_map(|pattern| pattern.defs.iter().flatten())
@@ -91,7 +91,10 @@ impl Palette {
                 target.narrow(mv.form.place(operand), kind.ty).touches(bank)
             };
             target.moves.values().any(|mv| {
-                mv.carries(kind.ty) && touches(mv, Move::SRC, from) && touches(mv, Move::DST, to)
+                !mv.is_group()
+                    && mv.carries(kind.ty)
+                    && touches(mv, Move::SRC, from)
+                    && touches(mv, Move::DST, to)
             })
         };
         let crossings = kinds
@@ -147,6 +150,21 @@ fn capacities(target: &Target) -> BTreeMap<Location, usize> {
         (bank, registers.len() as usize)
     };
     by_bank.into_iter().map(capacity).collect()
+}
+
+/// Whether an operand is in a lone register that no move can empty. Two such values at once would
+/// make a program infeasible.
+fn has_flags(target: &Target, op: &Op) -> bool {
+    let moves = target.moves.values();
+    let is_stuck = |bank: Location| {
+        let mut sources = moves.clone().map(|mv| mv.form.place(mv.source_of(0)));
+        target.files[bank.file].count == Some(1) && !sources.any(|place| place.touches(bank))
+    };
+    let mut operands = op
+        .forms
+        .iter()
+        .flat_map(|form| &form.operands[..form.uses().end]);
+    operands.any(|own| own.place.banks().all(is_stuck))
 }
 
 fn patterns(target: &Target, op: &Op) -> Vec<Pattern> {

@@ -112,6 +112,9 @@ impl<'a> Routes<'a> {
             };
             checkpoint(self.task.zones.entering[zone].len());
             for way in &self.task.zones.entering[zone] {
+                if self.task.is_in_group(way) {
+                    continue;
+                }
                 let nearest = &mut nearest[way.mv.index()];
                 if nearest.is_some_and(|other| other != zone) || !self.task.carries(way, ty) {
                     continue;

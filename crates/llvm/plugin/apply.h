@@ -3,6 +3,7 @@
 
 #include "exchange.h"
 #include "phase.h"
+#include "variables.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/LivePhysRegs.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -16,8 +17,10 @@ public:
       : Subject{MF}, Own(Own), Intervals(Intervals), Owner(Owner), Originals(instructionsOf(MF)) {}
 
   void apply(const json::Object &Edits) {
-    for (MachineInstr *MI : Originals)
+    for (MachineInstr *MI : Originals) {
       Patterns.push_back(MI->isCall() ? nullptr : MF.CloneMachineInstr(MI));
+      Indices.push_back(Intervals.getInstructionIndex(*MI).getRegSlot());
+    }
     for (unsigned Index = 0; Index < MRI.getNumVirtRegs(); ++Index)
       if (Register Reg = Register::index2VirtReg(Index); Intervals.hasInterval(Reg))
         Intervals.removeInterval(Reg);
@@ -31,6 +34,9 @@ public:
       Blocks.push_back(&Block);
     for (auto [Block, Steps] : zip(Blocks, list(Edits, "blocks")))
       run(*Block, *Steps.getAsArray(), Block->end());
+    for (auto [Block, Steps, Changes] : zip(Blocks, list(Edits, "blocks"), list(Edits, "variables")))
+      trackVariables(*Block, *Steps.getAsArray(), *Changes.getAsArray());
+    Variables.apply(MRI, Intervals, assignmentOf(Owner.getAnalysis<AssignmentPass>()), variablesOf(Owner.getAnalysis<DebugVariablesPass>()));
     // Splitting an edge may replace branches, so it comes after they have their registers.
     for (const json::Value &Entry : list(Edits, "edges")) {
       const json::Object &Edge = *Entry.getAsObject();
@@ -59,12 +65,35 @@ private:
   // The patterns are untouched twins of the originals, to rematerialise from.
   std::vector<MachineInstr *> Originals, Patterns;
   std::map<unsigned, int> Slots;
+  // Where each original ends, even one that is erased, and each inserted step.
+  std::vector<SlotIndex> Indices;
+  DenseMap<const json::Object *, SlotIndex> InsertedIndices;
+  VariableTracker Variables;
 
   [[noreturn]] void fail(StringRef Reason) { report_fatal_error(Reason, false); }
 
   void erase(MachineInstr &MI) {
     Intervals.RemoveMachineInstrFromMaps(MI);
     MI.eraseFromParent();
+  }
+
+  // A change comes after an original, after an inserted step, or else at the block's start.
+  void trackVariables(MachineBasicBlock &Block, const json::Array &Steps, const json::Array &Changes) {
+    for (const json::Value &Entry : Changes) {
+      const json::Object &Change = *Entry.getAsObject();
+      SlotIndex At = Intervals.getMBBStartIdx(&Block);
+      if (auto Id = Change.getInteger("id"))
+        At = Indices[*Id];
+      else if (auto Step = Change.getInteger("step"))
+        At = InsertedIndices[Steps[*Step].getAsObject()];
+      std::optional<VariableTracker::Place> To;
+      if (auto Reg = Change.getInteger("register"))
+        To = {*Reg, 0};
+      else if (auto Slot = Change.getInteger("slot"); Slot && Slots.count(*Slot))
+        To = {0, Slots[*Slot]};
+      Variables.move(number(Change, "virtual"), To, At);
+    }
+    Variables.endBlock(Intervals.getMBBEndIdx(&Block));
   }
 
   // Inserted code goes right before the next original instruction of the steps, or else to `Last` but before any branch.
@@ -94,7 +123,7 @@ private:
     if (Verb == "remat") {
       MachineInstr &Pattern = *Patterns[number(Step, "id")];
       // To spare the flags, a target may turn to another instruction, which need not fold as the pattern does.
-      if (Step.getObject("fold"))
+      if (Step.getObject("fold") || Step.getBoolean("clobbers_flags") == true)
         Block.insert(At, MF.CloneMachineInstr(&Pattern));
       else
         TII.reMaterialize(Block, At, Pattern.getOperand(0).getReg(), 0, Pattern WITH_REGISTER_INFO(TRI));
@@ -112,6 +141,7 @@ private:
     if (Span.begin() == At)
       fail("the target has no such " + Verb.str());
     Intervals.InsertMachineInstrRangeInMaps(Span.begin(), At);
+    InsertedIndices[&Step] = Intervals.getInstructionIndex(*std::prev(At)).getRegSlot();
     if (Verb == "remat")
       return assign(*std::prev(At), Step);
     for (MachineInstr &MI : make_range(Span.begin(), At))
@@ -173,6 +203,11 @@ private:
     Intervals.ReplaceMachineInstrInMaps(MI, *Folded);
     if (MI.isCall())
       moveCallInfo(MI, *Folded);
+    // Variables may refer to the instruction's result.
+    if (unsigned Number = MI.peekDebugInstrNum(); Number && Positions[0] == 0 && MI.getOperand(0).isDef())
+      MF.makeDebugValueSubstitution({Number, 0}, {Folded->getDebugInstrNum(), MachineFunction::DebugOperandMemNumber});
+    else if (Number)
+      MF.substituteDebugValuesForInst(MI, *Folded, Positions[0]);
     MI.eraseFromParent();
     return Folded;
   }

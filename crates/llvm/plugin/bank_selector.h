@@ -3,8 +3,8 @@
 
 #include "bank_apply.h"
 #include "bank_describe.h"
+#include "pipeline.h"
 #include "llvm/CodeGen/GlobalISel/RegBankSelect.h"
-#include "llvm/IR/LegacyPassManagers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace optimal_alloc {
@@ -14,10 +14,7 @@ public:
   // No registry leads to this pass, so it takes the place of the usual one in the finished pipeline.
   // That has to be in `greedy` mode, for block frequencies to be there.
   static BankSelector *replaceUsual(PMDataManager &Manager, Module &M, const Exchange &Files) {
-    struct Opener : PMDataManager {
-      static auto passes() { return &Opener::PassVector; }
-    };
-    for (Pass *&Own : Manager.*Opener::passes())
+    for (Pass *&Own : ManagerOpener::passesOf(Manager))
       if (Own->getPassID() == &RegBankSelect::ID) {
         auto *Selector = new BankSelector(Files);
         Own = Selector;

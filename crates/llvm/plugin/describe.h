@@ -19,6 +19,7 @@ public:
     for (Register Reg : virtualsOf(Own, *this))
       Virtuals[std::to_string(Reg.virtRegIndex())] = Table.use(Table.classOf(Reg));
     Table.useFixedRegisters();
+    json::Value Groups = Table.useGroups(), Refuge = Table.useRefuge();
     for (MachineBasicBlock &Block : MF)
       Positions.try_emplace(&Block, Positions.size());
     for (MachineInstr *MI : instructionsOf(MF))
@@ -33,6 +34,13 @@ public:
                         {"processor", MF.getSubtarget().getCPU()},
                         {"has_wide_waves", Own == Phase::Gpu && MF.getSubtarget().checkFeatures("+wavefrontsize64")},
                         {"triple", MF.getSubtarget().getTargetTriple().str()},
+                        {"features", features()},
+                        {"has_variables", MF.getFunction().getSubprogram() != nullptr},
+                        {"has_locals", HasLocals},
+                        {"has_red_zone", hasRedZone()},
+                        {"can_wrap", MF.getSubtarget().getFrameLowering()->enableShrinkWrapping(MF)},
+                        {"groups", std::move(Groups)},
+                        {"refuge", std::move(Refuge)},
                         {"obstacle", Obstacle},
                         {"classes", Table.describeClasses()},
                         {"registers", Table.describeRegisters()},
@@ -50,9 +58,45 @@ private:
   MapVector<const uint32_t *, unsigned> Masks;
   std::optional<std::string> Obstacle;
   DenseMap<MachineInstr *, unsigned> Ids;
+  const Triple &System = MF.getSubtarget().getTargetTriple();
+  // Before any slot is made to ask about folding.
+  bool HasLocals = any_of(seq(0, MF.getFrameInfo().getObjectIndexEnd()), [&](int Index) { return !MF.getFrameInfo().isDeadObjectIndex(Index); });
+  MCRegister Flags = System.isX86() ? registerNamed("EFLAGS") : System.isARM() || System.isThumb() ? registerNamed("CPSR") : MCRegister();
+  DenseSet<MachineInstr *> LeavingFlagsLive;
+
+  MCRegister registerNamed(StringRef Name) {
+    return *find_if(seq(1u, TRI.getNumRegs()), [&](unsigned Reg) { return Name == TRI.getName(Reg); });
+  }
+
+  // A target complains of a feature that it does not know.
+  json::Array features() {
+    json::Array Present;
+    for (const SubtargetFeatureKV &Known : MF.getSubtarget().getAllProcessorFeatures())
+      if (is_contained({"c", "zca", "thumb-mode", "thumb2", "v6"}, StringRef(Known.Key)) && MF.getSubtarget().hasFeature(Known.Value))
+        Present.push_back(Known.Key);
+    return Present;
+  }
+
+  bool hasRedZone() {
+    bool IsLeaf = none_of(instructionsOf(MF), [](MachineInstr *MI) { return MI->isCall() && !MI->isReturn(); });
+    return IsLeaf && System.getArch() == Triple::x86_64 && !System.isOSWindows() && !MF.getFunction().hasFnAttribute(Attribute::NoRedZone);
+  }
+
+  void findLiveFlags(MachineBasicBlock &Block) {
+    bool IsLive = any_of(Block.successors(), [&](MachineBasicBlock *Next) { return Next->isLiveIn(Flags); });
+    for (MachineInstr &MI : reverse(Block)) {
+      if (MI.isDebugOrPseudoInstr())
+        continue;
+      if (IsLive)
+        LeavingFlagsLive.insert(&MI);
+      IsLive = MI.readsRegister(Flags, &TRI) || (IsLive && !MI.modifiesRegister(Flags, &TRI));
+    }
+  }
 
   json::Value block(MachineBasicBlock &Block) {
     json::Array LiveIns, Code, Edges;
+    if (Flags)
+      findLiveFlags(Block);
     for (auto LiveIn : Block.liveins())
       if (Table.isContested(LiveIn.PhysReg))
         LiveIns.push_back(physical(LiveIn.PhysReg));
@@ -72,13 +116,27 @@ private:
   json::Value instruction(MachineInstr &MI) {
     json::Object Result{{"id", Ids[&MI]}, {"opcode", TII.getName(MI.getOpcode())}, {"is_terminator", MI.isTerminator()}};
     json::Array Operands;
+    json::Object Immediates;
+    bool NeedsFrame = MI.isCall() && !MI.isReturn();
     for (MachineOperand &MO : MI.operands()) {
+      if (MO.isImm())
+        Immediates[std::to_string(MO.getOperandNo())] = MO.getImm();
+      if (MO.isFI()) {
+        Result["frame_index"] = MO.getOperandNo();
+        NeedsFrame = true;
+      }
       if (MO.isRegMask())
         Result["mask"] = Masks.try_emplace(MO.getRegMask(), Masks.size()).first->second;
       else if (MO.isReg() && MO.getReg() && (MO.getReg().isVirtual() ? isAllocatedIn(Own, *this, MO.getReg()) : Table.isContested(MO.getReg())))
         Operands.push_back(operand(MI, MO));
     }
     Result["operands"] = std::move(Operands);
+    Result["immediates"] = std::move(Immediates);
+    Result["needs_frame"] = NeedsFrame;
+    if (Flags)
+      Result["flags"] = json::Object{{"reads", MI.readsRegister(Flags, &TRI)},
+                                     {"writes", MI.modifiesRegister(Flags, &TRI)},
+                                     {"are_live", LeavingFlagsLive.contains(&MI)}};
     Result["writes_mask"] = Own == Phase::Gpu && writesMask(MI);
     bool CopiesConstant = MI.isCopy() && MI.getOperand(1).getReg().isPhysical() && MRI.isConstantPhysReg(MI.getOperand(1).getReg());
     if (MI.isImplicitDef())
@@ -99,7 +157,9 @@ private:
     // A label can be in one place only.
     if (MI.isCopyLike() || ReadsVirtual || MI.getPreInstrSymbol() || MI.getPostInstrSymbol())
       return false;
-    return isVirtual(MI, 0) && MI.getOperand(0).isDef() && TII.isTriviallyReMaterializable(MI);
+    // LLVM never runs this again, since it sets the flags.
+    bool IsThumbConstant = TII.getName(MI.getOpcode()) == "tMOVi8" && !LeavingFlagsLive.contains(&MI) && !MI.readsRegister(Flags, &TRI);
+    return isVirtual(MI, 0) && MI.getOperand(0).isDef() && (IsThumbConstant || TII.isTriviallyReMaterializable(MI));
   }
 
   // A copy's implicit def of the mask only keeps the scheduler from moving it.

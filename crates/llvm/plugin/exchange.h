@@ -22,6 +22,7 @@ public:
   }
 
   bool selectsBanks() const { return *Request.getBoolean("banks"); }
+  bool wantsHeat() const { return *Request.getBoolean("wants_heat"); }
   const json::Object &modelled() const { return *Request.getObject("modelled"); }
   std::vector<StringRef> rivals() const { return words("rivals"); }
 
@@ -47,6 +48,9 @@ public:
     log("internal_error", "the search's process ended early: " + (Error.empty() ? "exit status " + std::to_string(Status) : Error));
     return std::nullopt;
   }
+
+  void write(StringRef Name, const json::Value &Content) const { writeFile(path(Name), formatv("{0}", Content).str()); }
+  void remove(StringRef Name) const { sys::fs::remove(path(Name)); }
 
   // If the copy fails there is no such file, but one that says why. If it is stopped from outside, there is neither.
   void writeFromACopy(StringRef Name, MachineFunction &MF, function_ref<json::Value()> Make) const {

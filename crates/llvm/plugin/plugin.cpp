@@ -1,9 +1,10 @@
 // The register allocator. It describes each function in a folder, runs a command on that, and applies the edits that
-// the command leaves there. Without any, LLVM's greedy allocator takes the function. See docs/llvm.md.
+// the command leaves there, or the best of several. Without any, LLVM's greedy allocator takes the function. See docs/llvm.md.
 
 #include "apply.h"
 #include "bank_selector.h"
 #include "describe.h"
+#include "heat.h"
 #include "registries.h"
 #include "rival.h"
 #include "llvm/CodeGen/Passes.h"
@@ -50,6 +51,8 @@ public:
   bool doInitialization(Module &M) override {
     if (Files.selectsBanks())
       Selector = BankSelector::replaceUsual(getResolver()->getPMDataManager(), M, Files);
+    if (Files.wantsHeat())
+      Files.write("heat", describeHeat(M));
     return MachineFunctionPass::doInitialization(M);
   }
 
@@ -59,12 +62,14 @@ public:
       return false;
     if (Selector)
       Selector->noteFallback(MF);
-    if (Selector || !allocate(MF))
+    if (Selector || IsTrial || !allocate(MF))
       runRival(*Usual, MF);
     return true;
   }
 
 private:
+  // A later phase of a copy that only measures is left to LLVM.
+  static inline bool IsTrial = false;
   Phase Own;
   Exchange Files;
   BankSelector *Selector = nullptr;
@@ -75,6 +80,7 @@ private:
   bool allocate(MachineFunction &MF) {
     std::string Name = json::fixUTF8(MF.getName()) + (Own == Phase::Vectors ? ".vectors" : "");
     Files.log("begin", Name);
+    Files.remove("contest");
     Coverage Modelled(MF, Own, Files.modelled());
     if (std::optional<std::string> Obstacle = Modelled.obstacle(assignmentOf(getAnalysis<AssignmentPass>()))) {
       Files.log("obstacle", *Obstacle);
@@ -85,8 +91,32 @@ private:
     for (StringRef Rival : Files.rivals())
       Files.writeFromACopy(Rival, MF, [&] { return Rivals.count(Rival) ? allocationBy(*Rivals[Rival], MF) : nullptr; });
     std::optional<json::Object> Edits = Files.ask(Name);
-    LiveIntervals &Intervals = getAnalysis<LiveIntervalsWrapperPass>().getLIS();
-    return Edits && Files.editSafely(MF, [&] { Editor(MF, Own, Intervals, *this).apply(*Edits); });
+    if (Edits && Edits->get("candidates"))
+      Edits = choose(MF, Name, list(*Edits, "candidates"));
+    return Edits && Files.editSafely(MF, [&] { edit(MF, *Edits); });
+  }
+
+  void edit(MachineFunction &MF, const json::Object &Edits) {
+    Editor(MF, Own, getAnalysis<LiveIntervalsWrapperPass>().getLIS(), *this).apply(Edits);
+  }
+
+  // Measures the final code of LLVM's allocation and of each of ours, and asks which to take.
+  std::optional<json::Object> choose(MachineFunction &MF, StringRef Name, const json::Array &Candidates) {
+    auto Measure = [&](const std::string &File, function_ref<void()> Allocate) {
+      Files.writeFromACopy("code-" + File, MF, [&] {
+        IsTrial = true;
+        alarm(SecondsForARival);
+        Allocate();
+        return finalCode(MF, *this);
+      });
+    };
+    Measure("greedy", [&] { runRival(*Usual, MF); });
+    for (auto [Index, Edits] : enumerate(Candidates))
+      Measure(std::to_string(Index), [&, Own = Edits.getAsObject()] { edit(MF, *Own); });
+    std::optional<json::Object> Choice = Files.ask(Name);
+    if (!Choice)
+      return std::nullopt;
+    return *Candidates[number(*Choice, "chosen")].getAsObject();
   }
 
   json::Value allocationBy(FunctionPass &Rival, MachineFunction &MF) {

@@ -124,6 +124,28 @@ public:
     }
   }
 
+  // The tuples that one instruction copies.
+  json::Array useGroups() {
+    std::vector<StringRef> Names;
+    if (Own == Phase::Vectors)
+      Names = {"VRM2", "VRM4", "VRM8"};
+    else if (Own == Phase::Gpu)
+      Names = {"SGPR_64", AlignsTuples ? "VReg_64_Align2" : ""};
+    json::Array Groups;
+    for (StringRef Name : Names)
+      if (Class RC = named(Name); RC && hasTupleOf(RC))
+        Groups.push_back(use(RC));
+    return Groups;
+  }
+
+  // A class whose values may wait in the registers of another, and that one.
+  json::Value useRefuge() {
+    Class Home = named(Own == Phase::Gpu ? "VGPR_32" : "VK16"), Refuge = named(Own == Phase::Gpu ? "AGPR_32" : "GR32");
+    if (!Home || !Refuge || members(Refuge).empty() || (Own == Phase::Gpu && !AlignsTuples) || !isContested(sample(Home)))
+      return nullptr;
+    return json::Array{use(Home), use(Refuge)};
+  }
+
   json::Array preservedBy(const uint32_t *Mask) {
     json::Array Preserved;
     for (unsigned Reg : Registers)
@@ -178,6 +200,19 @@ private:
   std::map<Class, std::vector<MCPhysReg>> Members;
   std::map<Class, std::string> Files;
   std::map<Class, Class> Families;
+
+  Class named(StringRef Name) {
+    auto Found = find_if(TRI.regclasses(), [&](Class RC) { return Name == TRI.getRegClassName(RC); });
+    return Found == TRI.regclasses().end() ? nullptr : *Found;
+  }
+
+  // Whether the function has a tuple of the same file, and at least as wide.
+  bool hasTupleOf(Class Group) {
+    return any_of(virtualsOf(Own, *this), [&](Register Reg) {
+      Class RC = classOf(Reg);
+      return TRI.getSpillSize(*RC) >= TRI.getSpillSize(*Group) && filesOf(RC) == filesOf(Group);
+    });
+  }
 
   ArrayRef<MCPhysReg> members(Class RC) {
     auto [Known, IsNew] = Members.try_emplace(RC);

@@ -22,6 +22,7 @@ using MatrixPass = LiveRegMatrix;
 using StacksPass = LiveStacks;
 using DebugVariablesPass = LiveDebugVariables;
 inline VirtRegMap &assignmentOf(AssignmentPass &Pass) { return Pass; }
+inline LiveDebugVariables &variablesOf(DebugVariablesPass &Pass) { return Pass; }
 inline void moveCallInfo(MachineInstr &Old, MachineInstr &New) { Old.getMF()->moveCallSiteInfo(&Old, &New); }
 inline void recalculate(MachineDominatorTree &Tree, MachineFunction &MF) { Tree.calculate(MF); }
 // An argument that later versions find by themselves.
@@ -32,6 +33,7 @@ using MatrixPass = LiveRegMatrixWrapperLegacy;
 using StacksPass = LiveStacksWrapperLegacy;
 using DebugVariablesPass = LiveDebugVariablesWrapperLegacy;
 inline VirtRegMap &assignmentOf(AssignmentPass &Pass) { return Pass.getVRM(); }
+inline LiveDebugVariables &variablesOf(DebugVariablesPass &Pass) { return Pass.getLDV(); }
 inline void moveCallInfo(MachineInstr &Old, MachineInstr &New) { Old.getMF()->moveAdditionalCallInfo(&Old, &New); }
 inline void recalculate(MachineDominatorTree &Tree, MachineFunction &MF) { Tree.recalculate(MF); }
 #define WITH_REGISTER_INFO(Info)

@@ -5,6 +5,8 @@ use std::path::Path;
 use oa_core::format::{Diagnostic, read_cost_table};
 use serde::{Deserialize, Serialize};
 
+use super::architecture::Architecture;
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Costs {
     pub copy: u64,
@@ -14,34 +16,40 @@ pub struct Costs {
     pub folded_reload: u64,
     /// An instruction that LLVM can rematerialise, unless it loads.
     pub constant: u64,
-    /// For each callee-saved register.
+    /// For storing and loading callee-saved registers, as many as one instruction takes.
     pub save: u64,
+    /// For moving the stack pointer, there and back.
+    pub frame: u64,
     /// For a new block on an edge.
     pub jump: u64,
     /// For losing all of a GPU's waves, in per cent of the function's instructions.
     pub occupancy: u64,
     /// Whether costs are multiplied by how often the code runs.
     pub weighted: bool,
+    /// Whether they are bytes, so that encodings count.
+    pub is_size: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Pricing {
+    Speed,
     Table(Costs),
     /// It depends on the target.
     Size,
 }
 
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "copy",
     "spill",
     "reload",
     "folded_reload",
     "constant",
     "save",
+    "frame",
     "jump",
     "occupancy",
 ];
-const SPEED: [u64; 8] = [1, 2, 2, 1, 1, 4, 1, 10];
+const SPEED: [u64; 9] = [1, 2, 2, 1, 1, 4, 2, 1, 10];
 /// Keeps the cost of the deepest loops within the format's limit.
 const HIGHEST_FREQUENCY: f64 = 1e8;
 
@@ -54,9 +62,10 @@ impl Costs {
             folded_reload,
             constant,
             save,
+            frame,
             jump,
             occupancy,
-        ]: [u64; 8],
+        ]: [u64; 9],
         weighted: bool,
     ) -> Self {
         Self {
@@ -66,9 +75,11 @@ impl Costs {
             folded_reload,
             constant,
             save,
+            frame,
             jump,
             occupancy,
             weighted,
+            is_size: false,
         }
     }
 
@@ -90,11 +101,28 @@ impl Pricing {
     /// `speed`, `size`, or the path of a table.
     pub fn named(name: &Path) -> Result<Self, Diagnostic> {
         Ok(match keyword(name).as_str() {
-            "speed" => Self::Table(Costs::new(SPEED, true)),
+            "speed" => Self::Speed,
             "size" => Self::Size,
             _ => read_cost_table(name, KEYS, SPEED)
                 .map(|(costs, weighted)| Self::Table(Costs::new(costs, weighted)))?,
         })
+    }
+
+    pub fn is_weighted(self) -> bool {
+        match self {
+            Self::Speed => true,
+            Self::Table(costs) => costs.weighted,
+            Self::Size => false,
+        }
+    }
+
+    /// For `size`, those of `speed`, which breaks its ties.
+    pub fn copy_and_reload(self) -> (u64, u64) {
+        let costs = match self {
+            Self::Table(costs) => costs,
+            Self::Speed | Self::Size => Costs::new(SPEED, true),
+        };
+        (costs.copy, costs.reload)
     }
 
     pub fn is_table(name: &Path) -> bool {
@@ -102,20 +130,21 @@ impl Pricing {
     }
 
     /// Sizes are the usual number of bytes.
-    pub fn on(self, triple: &str) -> Costs {
-        let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| triple.starts_with(prefix));
-        match self {
-            Self::Table(costs) => costs,
-            Self::Size if is(&["x86_64", "i386", "i686"]) => {
-                Costs::new([3, 5, 5, 2, 5, 4, 2, 0], false)
-            }
-            Self::Size if is(&["riscv"]) => Costs::new([2, 2, 2, 2, 3, 4, 2, 0], false),
-            Self::Size if is(&["amdgcn"]) => Costs::new([4, 8, 8, 8, 4, 16, 4, 0], false),
-            Self::Size if is(&["thumb"]) => Costs::new([2, 2, 2, 2, 3, 1, 2, 0], false),
-            Self::Size if is(&["arm"]) && !is(&["arm64"]) => {
-                Costs::new([4, 4, 4, 4, 4, 1, 4, 0], false)
-            }
-            Self::Size => Costs::new([4, 4, 4, 4, 4, 4, 4, 0], false),
+    pub fn on(self, architecture: Architecture) -> Costs {
+        let sizes = match (self, architecture) {
+            (Self::Table(costs), _) => return costs,
+            (Self::Speed, _) => return Costs::new(SPEED, true),
+            (_, Architecture::X86 | Architecture::X86_64) => [3, 5, 5, 2, 5, 2, 6, 2, 0],
+            (_, Architecture::RiscV) => [2, 2, 2, 2, 4, 4, 4, 2, 0],
+            (_, Architecture::Gpu) => [4, 8, 8, 8, 4, 16, 0, 4, 0],
+            (_, Architecture::Thumb1) => [2, 2, 2, 2, 2, 4, 4, 2, 0],
+            (_, Architecture::Thumb2) => [2, 2, 2, 2, 4, 4, 4, 2, 0],
+            (_, Architecture::Avr) => [2, 2, 2, 2, 2, 4, 4, 2, 0],
+            (_, Architecture::Arm | Architecture::AArch64) => [4, 4, 4, 4, 4, 8, 8, 4, 0],
+        };
+        Costs {
+            is_size: true,
+            ..Costs::new(sizes, false)
         }
     }
 }

@@ -17,6 +17,20 @@ pub struct Function {
     pub processor: String,
     /// Whether a GPU runs 64 threads at once.
     pub has_wide_waves: bool,
+    /// Of the processor's features, those that prices depend on.
+    pub features: Vec<String>,
+    /// Whether it has debug information.
+    pub has_variables: bool,
+    /// Whether its frame has objects before any is spilled.
+    pub has_locals: bool,
+    /// Whether it may use memory below the stack pointer.
+    pub has_red_zone: bool,
+    /// Whether LLVM may set its frame up after the entry.
+    pub can_wrap: bool,
+    /// The tuples that one instruction copies.
+    pub groups: Vec<ClassId>,
+    /// A class whose values may wait in the registers of another, and that one.
+    pub refuge: Option<[ClassId; 2]>,
     /// Why the function cannot be expressed, if the plugin knows.
     pub obstacle: Option<String>,
     pub classes: BTreeMap<ClassId, Class>,
@@ -99,10 +113,26 @@ pub struct Instruction {
     pub writes_mask: bool,
     /// Only those in registers that are being allocated.
     pub operands: Vec<Operand>,
+    /// By position.
+    pub immediates: BTreeMap<u32, i64>,
+    /// The position of an operand that is an object of the frame.
+    pub frame_index: Option<u32>,
+    pub needs_frame: bool,
+    #[serde(default)]
+    pub flags: Flags,
     #[serde(default)]
     pub folds: Vec<Fold>,
     /// A tied use, and the operand that may change places with it.
     pub commutes: Option<[u32; 2]>,
+}
+
+/// What an instruction does with the condition flags.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct Flags {
+    pub reads: bool,
+    pub writes: bool,
+    /// After it.
+    pub are_live: bool,
 }
 
 /// Operands that may be one place in memory.
@@ -165,7 +195,21 @@ pub struct Assigned {
     pub r#virtual: Option<u32>,
 }
 
+impl Instruction {
+    pub fn is_constant(&self) -> bool {
+        matches!(self.kind, Kind::Constant | Kind::ConstantLoad)
+    }
+
+    pub fn operand(&self, position: u32) -> Option<&Operand> {
+        self.operands.iter().find(|own| own.position == position)
+    }
+}
+
 impl Function {
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.blocks.iter().flat_map(|block| &block.code)
+    }
+
     pub fn part(&self, whole: RegisterId, index: PartId) -> Option<RegisterId> {
         let mut parts = self.registers.get(&whole)?.parts.iter();
         if index == 0 {

@@ -4,27 +4,38 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntityRef;
 use itertools::Itertools;
+use oa_analysis::{State, Task};
+use oa_checker::replay;
 use oa_core::allocation::{Action, Allocation, Step};
+use oa_core::instance::Instance;
+use oa_core::problem::Kind;
 use oa_core::program::{Inst, Value};
-use oa_core::target::{Location, Move};
-use oa_solution::Solution;
+use oa_core::target::Location;
 use serde_json::{Value as Json, json};
 
 use super::description::{Fold, RegisterId};
-use super::document::applicable;
-use super::geometry::Carrier;
+use super::geometry::{Carrier, bank};
+use super::moves::REFUGE_BYTES;
 use super::translation::{Site, Translation, site};
+use super::variables::Tracker;
 use super::{Obstacle, gpu, slots};
 
 struct Editor<'a> {
     translation: &'a Translation<'a>,
-    /// Each stack slot's place in the frame.
+    task: &'a Task<'a>,
+    /// Each stack slot's place in the frame. A whole run has that of its first.
     slots: BTreeMap<Location, usize>,
+    whole_runs: BTreeSet<&'a [Location]>,
 }
 
 impl Translation<'_> {
-    pub fn edits(&self, solution: &Solution) -> Result<Json, Obstacle> {
-        let allocation = applicable(&self.instance, solution)?;
+    /// The checker has the last word on the allocation.
+    pub fn edits(&self, allocation: &Allocation) -> Result<Json, Obstacle> {
+        let Instance {
+            target, program, ..
+        } = &self.instance;
+        replay(Kind::Allocation, target, program, allocation)
+            .map_err(|fault| format!("an allocation that the checker rejects: {fault}"))?;
         self.require_lanes_for_scalars(allocation)?;
         write(self, allocation)
     }
@@ -69,29 +80,10 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
     let program = &translation.instance.program;
     let editor = Editor {
         translation,
+        task: &Task::new(&translation.instance.target, program),
         slots: slots::share(translation, allocation),
+        whole_runs: slots::whole_runs(translation, allocation),
     };
-    let (mut blocks, mut edges) = (Vec::new(), Vec::new());
-    for (block, data) in &program.blocks {
-        let mut held = allocation.entries[block].iter().copied().collect();
-        let mut steps = editor.steps(&allocation.blocks[block], &mut held)?;
-        for &edge in data
-            .outgoing
-            .iter()
-            .filter(|&&edge| !allocation.edges[edge].is_empty())
-        {
-            let (own, to) = (
-                editor.steps(&allocation.edges[edge], &mut held.clone())?,
-                program.edges[edge].to.index(),
-            );
-            if site(translation.function, block.index(), to) == Site::EndOfSource {
-                steps.extend(own);
-            } else {
-                edges.push(json!({ "from": block.index(), "to": to, "steps": own }));
-            }
-        }
-        blocks.push(steps);
-    }
     let steps = allocation.blocks.values().flatten();
     let runs = |step: &Step| {
         let Action::Run { inst, form } = step.action else {
@@ -110,54 +102,105 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
     let removed = dropped
         .chain(translation.code.dissolved.iter().copied())
         .collect_vec();
-    Ok(json!({ "removed": removed, "blocks": blocks, "edges": edges }))
+
+    let mut tracker = Tracker::new(translation, editor.task, &editor.slots, &removed);
+    let (mut blocks, mut edges, mut variables) = (Vec::new(), Vec::new(), Vec::new());
+    for (block, data) in &program.blocks {
+        let mut state: State = allocation.entries[block].iter().copied().collect();
+        let mut steps = allocation.blocks[block].iter().collect_vec();
+        let mut edits = editor.steps(&steps, &mut state)?;
+        for &edge in &data.outgoing {
+            let (own, to) = (
+                allocation.edges[edge].iter().collect_vec(),
+                program.edges[edge].to.index(),
+            );
+            if own.is_empty() {
+                continue;
+            }
+            let own_edits = editor.steps(&own, &mut state.clone())?;
+            if site(translation.function, block.index(), to) == Site::EndOfSource {
+                steps.extend(own);
+                edits.extend(own_edits);
+            } else {
+                edges.push(json!({ "from": block.index(), "to": to, "steps": own_edits.concat() }));
+            }
+        }
+        let counts = edits.iter().map(Vec::len).collect_vec();
+        variables.push(tracker.changes(allocation, block, &steps, &counts));
+        blocks.push(edits.concat());
+    }
+    Ok(json!({ "removed": removed, "blocks": blocks, "edges": edges, "variables": variables }))
 }
 
 impl Editor<'_> {
-    /// `held` has the value that was last written to each location.
-    fn steps(
-        &self,
-        steps: &[Step],
-        held: &mut BTreeMap<Location, Value>,
-    ) -> Result<Vec<Json>, Obstacle> {
+    /// The edits of each step.
+    fn steps(&self, steps: &[&Step], state: &mut State) -> Result<Vec<Vec<Json>>, Obstacle> {
         let mut edits = Vec::new();
-        for Step { action, operands } in steps {
-            if let Action::Run { inst, form } | Action::Remat { inst, form } = *action {
-                let verb = if matches!(action, Action::Run { .. }) {
-                    "run"
-                } else {
-                    "remat"
-                };
-                edits.extend(self.instructions(verb, inst, form, operands)?);
-                held.extend(
-                    operands
-                        .iter()
-                        .copied()
-                        .zip(self.translation.instance.program.insts[inst].defs.clone()),
-                );
-            } else {
-                let (to, from) = (operands[Move::DST], operands[Move::SRC]);
-                let value = held[&from];
-                held.insert(to, value);
-                edits.push(self.transfer(value, to, from)?);
+        for &step in steps {
+            let at = &step.operands;
+            edits.push(match step.action {
+                Action::Run { inst, form } => self.instructions("run", inst, form, at)?,
+                Action::Remat { inst, form } => self.instructions("remat", inst, form, at)?,
+                Action::Move { .. } | Action::Swap { .. } => self.transfers(at, state)?,
+            });
+            state.apply(self.task, step);
+        }
+        Ok(edits)
+    }
+
+    /// A group move is taken apart if its slots are also used singly.
+    fn transfers(&self, operands: &[Location], state: &State) -> Result<Vec<Json>, Obstacle> {
+        let (to, from) = operands.split_at(operands.len() / 2);
+        let is_whole =
+            |run: &[Location]| !self.task.is_slot(run[0]) || self.whole_runs.contains(run);
+        if to.len() > 1 && is_whole(to) && is_whole(from) {
+            return Ok(vec![self.transfer(to, from, |run| self.tuple(run))?]);
+        }
+        let mut edits = Vec::new();
+        for (&to, &from) in to.iter().zip(from) {
+            if let Some(value) = state.value_at(from) {
+                edits.push(self.transfer(&[to], &[from], |own| self.carrier(value, own[0]))?);
             }
         }
         Ok(edits)
     }
 
-    fn transfer(&self, value: Value, to: Location, from: Location) -> Result<Json, Obstacle> {
-        let is_slot =
-            |location: Location| self.translation.instance.target.is_unlimited(location.file);
-        let (verb, slot, location) = match (is_slot(to), is_slot(from)) {
-            (true, _) => ("spill", to, from),
-            (_, true) => ("reload", from, to),
+    fn transfer(
+        &self,
+        to: &[Location],
+        from: &[Location],
+        carrier: impl Fn(&[Location]) -> Result<Carrier, Obstacle>,
+    ) -> Result<Json, Obstacle> {
+        let (verb, slots, registers) = match [to, from].map(|own| self.task.is_slot(own[0])) {
+            [true, _] => ("spill", to, from),
+            [_, true] => ("reload", from, to),
             _ => {
-                let (to, from) = (self.carrier(value, to)?, self.carrier(value, from)?);
+                let (to, from) = (carrier(to)?, carrier(from)?);
                 return Ok(json!({ "verb": "copy", "to": to.register, "from": from.register }));
             }
         };
-        let Carrier { register, class } = self.carrier(value, location)?;
-        Ok(json!({ "verb": verb, "slot": self.slots[&slot], "register": register, "class": class }))
+        let Carrier { register, class } = carrier(registers)?;
+        Ok(
+            json!({ "verb": verb, "slot": self.slots[&slots[0]], "register": register, "class": class }),
+        )
+    }
+
+    fn tuple(&self, run: &[Location]) -> Result<Carrier, Obstacle> {
+        let Translation {
+            function, geometry, ..
+        } = self.translation;
+        let lanes = Some(
+            run.iter()
+                .map(|&at| self.translation.in_geometry(at))
+                .collect(),
+        );
+        for &class in &function.groups {
+            let mut members = function.classes[&class].members.iter();
+            if let Some(&register) = members.find(|&&own| geometry.lanes(class, own) == lanes) {
+                return Ok(Carrier { register, class });
+            }
+        }
+        Err("a group of registers that is no tuple".into())
     }
 
     fn instructions(
@@ -187,8 +230,10 @@ impl Editor<'_> {
             .iter()
             .filter(|own| !variant.is_left_to_readers(own))
         {
-            let mut edit =
-                json!({ "verb": verb, "id": instruction.id, "commute": variant.commuted });
+            let mut edit = json!({
+                "verb": verb, "id": instruction.id, "commute": variant.commuted,
+                "clobbers_flags": variant.clobbers_flags,
+            });
             let (mut operands, mut reads, mut writes) =
                 (Vec::new(), BTreeSet::<RegisterId>::new(), BTreeSet::new());
             for binding in operation
@@ -206,7 +251,7 @@ impl Editor<'_> {
                 let lanes = binding
                     .slots
                     .iter()
-                    .map(|&slot| self.in_geometry(at[slot]))
+                    .map(|&slot| self.translation.in_geometry(at[slot]))
                     .collect_vec();
                 let choice = binding.choices.iter().find(|choice| choice.lanes == lanes);
                 let register = choice
@@ -247,21 +292,17 @@ impl Editor<'_> {
     }
 
     fn carrier(&self, value: Value, location: Location) -> Result<Carrier, Obstacle> {
-        let carrier = self.translation.geometry.carrier(
-            self.in_geometry(location),
-            self.translation.name(value).bytes,
+        let (name, location) = (
+            self.translation.name(value),
+            self.translation.in_geometry(location),
         );
+        let is_away = self
+            .translation
+            .refuge
+            .is_some_and(|own| own.home == name.bank)
+            && bank(location) != name.bank;
+        let bytes = name.bytes.max(if is_away { REFUGE_BYTES } else { 0 });
+        let carrier = self.translation.geometry.carrier(location, bytes);
         carrier.ok_or_else(|| "a value in a register that is too small for it".into())
-    }
-
-    fn in_geometry(&self, location: Location) -> Location {
-        let Translation {
-            geometry, instance, ..
-        } = self.translation;
-        let mut files = geometry.files.iter();
-        let (file, _) = files
-            .find(|(_, own)| own.name == instance.target.files[location.file].name)
-            .expect("it is no slot");
-        Location { file, ..location }
     }
 }

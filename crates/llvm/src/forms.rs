@@ -3,12 +3,16 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use oa_core::target::Location;
 
+use super::architecture::Architecture;
 use super::description::{Fold, Instruction, Kind};
+use super::encodings::{self, Short};
 use super::geometry::Geometry;
+use super::moves::Refuge;
 use super::names::Names;
-use super::operation::{Binding, Operation};
-use super::{Costs, Function};
+use super::operation::{Binding, Choice, Operation};
+use super::{Costs, Function, constants};
 
 #[derive(Clone, Default)]
 pub struct Variant {
@@ -18,6 +22,18 @@ pub struct Variant {
     /// The positions of the two operands that change places.
     pub commuted: Option<[u32; 2]>,
     pub fold: Fold,
+    pub clobbers_flags: bool,
+    /// Slots that have fewer locations than in the operation.
+    pub narrowed: Vec<(usize, Vec<Location>)>,
+    /// Of a short encoding, the variant that is the same but for that.
+    pub long: Option<usize>,
+}
+
+/// A short encoding, in terms of an operation's slots.
+pub struct Encoding {
+    pub saving: u64,
+    pub places: Vec<(usize, Vec<Location>)>,
+    pub tie: Option<[usize; 2]>,
 }
 
 impl Variant {
@@ -32,6 +48,8 @@ pub struct Context<'a> {
     pub geometry: &'a Geometry<'a>,
     pub names: &'a Names,
     pub costs: &'a Costs,
+    pub architecture: Architecture,
+    pub refuge: Option<Refuge>,
     /// The instructions whose load some reader can fold.
     pub folded_constants: BTreeSet<u32>,
 }
@@ -43,8 +61,7 @@ impl Operation<'_> {
     }
 
     pub fn is_pure(&self) -> bool {
-        let is_constant = |kind: &Kind| matches!(kind, Kind::Constant | Kind::ConstantLoad);
-        matches!(self.instructions[..], [only] if is_constant(&only.kind))
+        matches!(self.instructions[..], [only] if only.is_constant())
             && matches!(&self.bindings[..], [def] if def.operand.r#virtual.is_some())
             && self.slots.len() == 1
     }
@@ -52,6 +69,68 @@ impl Operation<'_> {
     pub fn is_folded(&self, variant: &Variant, slot: usize) -> bool {
         self.bindings.iter().any(|own| {
             variant.fold.positions.contains(&own.operand.position) && own.slots == [slot]
+        })
+    }
+
+    /// Lists of alternatives, whose savings add up.
+    pub fn encodings(&self, function: &Function, variant: &Variant) -> Vec<Vec<Encoding>> {
+        let mut lists = Vec::new();
+        for instruction in self
+            .instructions
+            .iter()
+            .filter(|own| !variant.is_left_to_readers(own))
+        {
+            for shorts in encodings::of_instruction(function, instruction) {
+                let encoding = |short: &Short| self.encoding(function, instruction, variant, short);
+                lists.push(shorts.iter().filter_map(encoding).collect());
+            }
+        }
+        lists
+    }
+
+    /// `None` if the operands cannot have its registers.
+    fn encoding(
+        &self,
+        function: &Function,
+        instruction: &Instruction,
+        variant: &Variant,
+        short: &Short,
+    ) -> Option<Encoding> {
+        let binding = |position: u32| {
+            let position = match variant.commuted {
+                Some([a, b]) if position == a || position == b => a + b - position,
+                _ => position,
+            };
+            self.binding(instruction.id, position)
+                .filter(|own| own.slots.len() == 1)
+        };
+        let mut places = Vec::new();
+        for &(position, numbers) in &short.registers {
+            let own = binding(position)?;
+            if self.is_folded(variant, own.slots[0]) {
+                continue;
+            }
+            let number = |choice: &Choice| function.registers[&choice.register].encoding;
+            let choices = own
+                .choices
+                .iter()
+                .filter(|own| numbers.checked_shr(number(own)).unwrap_or(0) & 1 == 1);
+            let mut place = choices.map(|choice| choice.lanes[0]).sorted().collect_vec();
+            place.retain(|at| self.slots[own.slots[0]].place.contains(at));
+            if place.is_empty() {
+                return None;
+            }
+            places.push((own.slots[0], place));
+        }
+        places.retain(|(slot, place)| place.len() < self.slots[*slot].place.len());
+        let tie = match short.tie {
+            Some([def, used]) => Some([binding(def)?.slots[0], binding(used)?.slots[0]]),
+            None => None,
+        };
+        (!places.is_empty() || tie.is_some()).then_some(Encoding {
+            saving: short.saving,
+            places,
+            tie,
         })
     }
 
@@ -68,6 +147,52 @@ impl Operation<'_> {
 impl Context<'_> {
     /// Only what allocation adds has a cost: an instruction that every allocation runs has none.
     pub fn variants(&self, operation: &Operation) -> Vec<Variant> {
+        let mut variants = self.long_variants(operation);
+        if !self.costs.is_size {
+            return variants;
+        }
+        let mut lists = variants
+            .iter()
+            .map(|own| operation.encodings(self.function, own))
+            .collect_vec();
+        let firsts = lists
+            .iter_mut()
+            .map(|own| own.drain(..).next().unwrap_or_default())
+            .collect_vec();
+        let most = firsts
+            .iter()
+            .flatten()
+            .map(|own| own.saving)
+            .max()
+            .unwrap_or(0);
+        for (long, encodings) in firsts.into_iter().enumerate() {
+            // A constant's cost is all of its bytes.
+            if !operation.is_pure() {
+                variants[long].cost += most;
+            }
+            for Encoding {
+                saving,
+                places,
+                tie,
+            } in encodings
+            {
+                let mut short = variants[long].clone();
+                short.name += &match tie {
+                    Some([_, used]) => format!(", short with {}", operation.operand_name(used)),
+                    None => ", short".into(),
+                };
+                short.cost = short.cost.saturating_sub(saving);
+                short
+                    .relations
+                    .extend(tie.map(|[def, used]| operation.equation(def, used, 0)));
+                (short.narrowed, short.long) = (places, Some(long));
+                variants.push(short);
+            }
+        }
+        variants
+    }
+
+    fn long_variants(&self, operation: &Operation) -> Vec<Variant> {
         let mut plain = Variant {
             name: "plain".into(),
             relations: self.relations(operation, None),
@@ -76,14 +201,18 @@ impl Context<'_> {
         let [instruction] = operation.instructions[..] else {
             return vec![plain];
         };
-        if operation.is_pure() {
-            plain.cost = if instruction.kind == Kind::Constant {
-                self.costs.constant
-            } else {
-                self.costs.reload
-            };
-        }
         let mut variants = Vec::new();
+        if operation.is_pure() {
+            plain.cost = constants::cost(self.architecture, instruction, self.costs);
+            plain.clobbers_flags = instruction.flags.writes && self.geometry.flags.is_some();
+            if plain.clobbers_flags && self.architecture.is_x86() {
+                variants.push(Variant {
+                    name: "keeping the flags".into(),
+                    cost: constants::X86_MOVE_BYTES,
+                    ..Variant::default()
+                });
+            }
+        }
         if let Some((name, relations)) = self.shortcut(operation, instruction) {
             variants.push(Variant {
                 name: name.into(),
@@ -158,7 +287,7 @@ impl Context<'_> {
             });
         }
         // Outside Thumb, ARM loads and stores two registers at once only if they are an even pair.
-        let is_paired = self.function.triple.starts_with("arm")
+        let is_paired = self.architecture == Architecture::Arm
             && matches!(&*instruction.opcode, "LDRD" | "STRD");
         if !is_paired {
             return None;
@@ -244,8 +373,8 @@ impl Context<'_> {
             ),
             cost: u64::from(reads) * load + u64::from(writes) * self.costs.spill,
             relations,
-            commuted: None,
             fold: fold.clone(),
+            ..Variant::default()
         })
     }
 

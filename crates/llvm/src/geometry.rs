@@ -44,6 +44,8 @@ pub struct Carrier {
 pub struct Geometry<'a> {
     function: &'a Function,
     pub files: PrimaryMap<FileId, File>,
+    /// Only where prices depend on whether they are live.
+    pub flags: Option<Location>,
     extents: BTreeMap<RegisterId, Extent>,
     /// Every location that a value can take, with its registers from the smallest up.
     carriers: BTreeMap<Location, Vec<Carrier>>,
@@ -83,6 +85,7 @@ impl<'a> Geometry<'a> {
         let mut geometry = Self {
             function,
             files: PrimaryMap::new(),
+            flags: None,
             extents: BTreeMap::new(),
             carriers: BTreeMap::new(),
         };
@@ -264,6 +267,7 @@ impl<'a> Geometry<'a> {
             (None, Some((wide, carriers))) => {
                 format!("{}.{}", name(carriers), cell.start - wide.start)
             }
+            (None, None) if Some(cell) == self.flags => "condition".into(),
             (None, None) => format!("{}.unused{}", self.files[cell.file].name, cell.start),
         }
     }
@@ -284,8 +288,8 @@ impl<'a> Geometry<'a> {
             .collect()
     }
 
-    /// Each saved register's price, shared out among its cells.
-    pub fn save_costs(&self, price: u64) -> BTreeMap<Location, u64> {
+    /// The registers that a function has to save if it writes them, and that a value can be in.
+    pub fn saved_registers(&self) -> Vec<Location> {
         let function = self.function;
         let saved = self
             .extents
@@ -298,16 +302,37 @@ impl<'a> Geometry<'a> {
                 .iter()
                 .any(|&other| other != own && function.contains(other, own))
         };
-        let mut costs = BTreeMap::new();
-        for location in saved
+        let wholes = saved.iter().filter(is_whole);
+        wholes
+            .filter_map(|&own| self.location(own))
+            .sorted()
+            .collect()
+    }
+
+    /// The locations like this one whose registers have the numbers 0 to 7.
+    pub fn first_eight(&self, like: Location) -> Vec<Location> {
+        let is_low = |own: &Carrier| self.function.registers[&own.register].encoding < 8;
+        let alike = self
+            .carriers
             .iter()
-            .filter(is_whole)
-            .filter_map(|&register| self.location(register))
-        {
-            location.registers().for_each(|cell| {
-                *costs.entry(cell).or_default() += price.div_ceil(location.width.into())
-            });
-        }
-        costs
+            .filter(|(at, _)| bank(**at) == bank(like));
+        let low = alike.filter(|(_, carriers)| carriers.iter().any(is_low));
+        low.map(|(&at, _)| at).collect()
+    }
+
+    /// The bank of a class that is no tuple.
+    pub fn bank_of(&self, class: ClassId) -> Option<Bank> {
+        self.location(*self.function.classes[&class].members.first()?)
+            .map(bank)
+    }
+
+    /// Gives the condition flags a file, with no carrier.
+    pub fn add_flags(&mut self) {
+        let file = self.files.push(File {
+            name: "flags".into(),
+            cell_bits: 1,
+            count: 1,
+        });
+        self.flags = Some(Location::register(file, 0));
     }
 }

@@ -1,28 +1,34 @@
 //! Machine functions of LLVM as instances, and allocations as machine functions. `docs/llvm.md`
 //! explains the model. `import` and `cc` run clang; the other modules translate.
 
+mod architecture;
 mod banks;
 mod cc;
 mod clang;
+mod constants;
 mod costs;
 mod description;
 mod document;
 mod edits;
+mod encodings;
 mod events;
 mod forms;
+mod frames;
 mod geometry;
 mod gpu;
 mod import;
 mod liveness;
 mod lowering;
 mod machine;
+mod moves;
 mod names;
 mod operation;
+mod recolouring;
 mod rival;
 mod shortage;
 mod slots;
-
 mod translation;
+mod variables;
 
 pub use cc::{CompileOptions, compile};
 pub use clang::{CALLBACK, callback};

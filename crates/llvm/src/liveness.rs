@@ -9,6 +9,26 @@ use super::operation::Line;
 
 /// The names that are live on entry to the function.
 pub fn read_before_written(function: &Function, blocks: &[Vec<Line>]) -> BTreeSet<Name> {
+    live_ins(function, blocks).swap_remove(0)
+}
+
+/// The most names of some kind that are live at once.
+pub fn peak(function: &Function, blocks: &[Vec<Line>], counts: impl Fn(Name) -> bool) -> usize {
+    let (entries, mut peak) = (live_ins(function, blocks), 0);
+    for (block, lines) in function.blocks.iter().zip(blocks) {
+        let successors = block.edges.iter().flat_map(|edge| &entries[edge.to]);
+        let mut live: BTreeSet<_> = successors.copied().collect();
+        for line in lines.iter().rev() {
+            step_back(line, &mut live);
+            if live.len() > peak {
+                peak = peak.max(live.iter().filter(|&&name| counts(name)).count());
+            }
+        }
+    }
+    peak
+}
+
+pub fn live_ins(function: &Function, blocks: &[Vec<Line>]) -> Vec<BTreeSet<Name>> {
     let (mut entries, mut is_changed) = (vec![BTreeSet::new(); blocks.len()], true);
     while std::mem::take(&mut is_changed) {
         for (index, lines) in blocks.iter().enumerate().rev() {
@@ -26,12 +46,12 @@ pub fn read_before_written(function: &Function, blocks: &[Vec<Line>]) -> BTreeSe
             entries[index] = live;
         }
     }
-    entries.swap_remove(0)
+    entries
 }
 
 fn step_back(line: &Line, live: &mut BTreeSet<Name>) {
     match line {
-        Line::Copy { to, from } => {
+        Line::Copy { to, from, .. } => {
             live.remove(to);
             live.extend(from);
         }

@@ -36,6 +36,8 @@ struct Lowering<'a, 'g> {
     residents: Vec<Resident>,
     banks: BTreeMap<Bank, Vec<Location>>,
     lines: Vec<Line<'a>>,
+    /// The one that is being lowered.
+    instruction: Option<u32>,
 }
 
 /// What an operand names, and the registers that it may be.
@@ -54,6 +56,7 @@ pub fn lower<'a>(function: &'a Function, geometry: &Geometry<'a>) -> Result<Code
         residents,
         banks: geometry.banks(),
         lines,
+        instruction: None,
     };
     let mut blocks: Vec<_> = function
         .blocks
@@ -63,7 +66,11 @@ pub fn lower<'a>(function: &'a Function, geometry: &Geometry<'a>) -> Result<Code
         .try_collect()?;
     let undefined = read_before_written(function, &blocks)
         .into_iter()
-        .map(|to| Line::Copy { to, from: None });
+        .map(|to| Line::Copy {
+            to,
+            from: None,
+            instruction: None,
+        });
     blocks[0].splice(0..0, undefined);
     lowering.names.spread_needs();
     Ok(Code {
@@ -71,6 +78,10 @@ pub fn lower<'a>(function: &'a Function, geometry: &Geometry<'a>) -> Result<Code
         blocks,
         dissolved: lowering.dissolved,
     })
+}
+
+fn defines_flags(instruction: &Instruction) -> bool {
+    instruction.flags.writes && instruction.flags.are_live
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -87,10 +98,12 @@ impl<'a> Lowering<'a, '_> {
                 ..Operation::default()
             }));
         }
-        let relevant = block
-            .code
-            .iter()
-            .filter(|own| !own.operands.is_empty() || (own.mask.is_some() && !own.is_terminator));
+        let has_flags = self.geometry.flags.is_some();
+        let relevant = block.code.iter().filter(|own| {
+            !own.operands.is_empty()
+                || (own.mask.is_some() && !own.is_terminator)
+                || (has_flags && (own.flags.reads || defines_flags(own)))
+        });
         let has_final_mask = block
             .code
             .iter()
@@ -101,6 +114,7 @@ impl<'a> Lowering<'a, '_> {
         );
         let (branches, body): (Vec<_>, Vec<_>) = relevant.partition(|own| own.is_terminator);
         for instruction in body {
+            self.instruction = Some(instruction.id);
             if self.dissolve(instruction)? {
                 self.dissolved.push(instruction.id);
             } else {
@@ -177,7 +191,11 @@ impl<'a> Lowering<'a, '_> {
         if let Some(from) = from {
             self.names.note_copy(to, from);
         }
-        self.lines.push(Line::Copy { to, from });
+        self.lines.push(Line::Copy {
+            to,
+            from,
+            instruction: self.instruction,
+        });
     }
 
     fn operation(&mut self, instructions: Vec<&'a Instruction>) -> Result<(), Obstacle> {
@@ -211,6 +229,9 @@ impl<'a> Lowering<'a, '_> {
             };
             self.bind(&mut operation, id, def, access);
         }
+        if instructions.iter().copied().any(defines_flags) {
+            operation.slots.extend(self.flags());
+        }
         operation.def_count = operation.slots.len();
         reads
             .into_iter()
@@ -234,11 +255,28 @@ impl<'a> Lowering<'a, '_> {
                 operation.bindings[index].rest = Some(rest);
             }
         }
+        let mut touching = instructions.iter().map(|own| own.flags);
+        if touching
+            .find(|own| own.reads || own.writes)
+            .is_some_and(|own| own.reads)
+        {
+            operation.slots.extend(self.flags());
+        }
         self.lines.push(Line::Operation(Operation {
             instructions,
             ..operation
         }));
         self.forget_other_lanes(&defs.into_iter().map(|(_, def)| def).collect_vec())
+    }
+
+    /// Where they are modelled.
+    fn flags(&mut self) -> Option<Slot> {
+        let location = self.geometry.flags?;
+        Some(Slot {
+            name: Some(self.names.named("$flags".into(), bank(location), 0)),
+            label: "flags".into(),
+            place: vec![location],
+        })
     }
 
     /// Defs of one name share a slot.

@@ -9,12 +9,14 @@ use serde_json::{Map, Value, json};
 
 use super::document::unused;
 use super::forms::{Context, Variant};
+use super::frames::Saves;
 use super::geometry::{Bank, bank};
 use super::gpu;
+use super::moves::{self, End, MoveData, Refuge};
 use super::operation::Operation;
 
-/// Each bank has these moves, in this order, and a stack of its own.
-pub const MOVES: [&str; 3] = ["copy", "spill", "reload"];
+/// The type of the values that have a refuge.
+pub const REFUGEE: &str = "parkable";
 
 pub struct Machine<'a> {
     context: &'a Context<'a>,
@@ -112,7 +114,10 @@ impl<'a> Machine<'a> {
                 Some(&location) if operation.is_folded(variant, slot) => {
                     self.memory(bank(location), variant.fold.constant.is_some())
                 }
-                _ => self.place(&data.label, &data.place),
+                _ => match variant.narrowed.iter().find(|own| own.0 == slot) {
+                    Some((_, place)) => self.place(&format!("{}.short", data.label), place),
+                    None => self.place(&data.label, &data.place),
+                },
             };
             format!("{}: {place}", operation.operand_name(slot))
         };
@@ -120,26 +125,56 @@ impl<'a> Machine<'a> {
         let uses = (operation.def_count..operation.slots.len())
             .map(operand)
             .collect_vec();
-        let mut form = json!({
+        let mut clobbers = clobbers.to_vec();
+        if variant.clobbers_flags {
+            clobbers.extend(self.flags());
+        }
+        without_blanks(json!({
             "name": variant.name, "cost": variant.cost, "defs": defs, "uses": uses,
             "clobbers": clobbers, "require": variant.relations,
-        });
-        form.as_object_mut()
-            .expect("it was written as one")
-            .retain(|_, value| *value != 0 && *value != json!([]));
-        form
+        }))
+    }
+
+    fn flags(&self) -> Option<String> {
+        Some(self.cell_names[&self.context.geometry.flags?].clone())
     }
 
     pub fn finish(mut self) -> Value {
+        let saves = Saves::new(self.context);
+        let mut files = self.files(&saves);
+        let moves = moves::all(self.context);
+        let moves = moves.iter().map(|data| self.write_move(data)).collect_vec();
+        let types = self
+            .context
+            .refuge
+            .map(|refuge| json!({ REFUGEE: self.place_with_refuge(refuge) }));
+
+        let stacks = self.memories.keys().filter(|name| name.ends_with(".stack"));
+        let groups = saves.groups.iter().map(|group| {
+            let mut registers = self.ranges(&group.registers);
+            registers.extend(stacks.clone().filter(|_| group.has_slots).cloned());
+            without_blanks(json!({ "registers": registers, "per": group.per, "cost": group.cost }))
+        });
+        let groups = groups
+            .filter(|group| group.get("registers").is_some())
+            .collect_vec();
+        files.extend(self.memories);
+        without_blanks(json!({
+            "files": files, "classes": self.classes, "types": types, "saves": groups, "moves": moves,
+            "ops": self.ops,
+        }))
+    }
+
+    fn files(&self, saves: &Saves) -> Map<String, Value> {
         let Context {
             function,
             geometry,
             costs,
             ..
         } = *self.context;
-        let (saves, mut files, mut moves) =
-            (geometry.save_costs(costs.save), Map::new(), Vec::new());
-        let usable: RegisterSet = geometry.banks().into_values().flatten().collect();
+        let banks = geometry.banks().into_values().flatten();
+        let usable: RegisterSet = banks.chain(geometry.flags).collect();
+        let mut files = Map::new();
         for (file, data) in &geometry.files {
             let cells = || {
                 Location {
@@ -150,7 +185,7 @@ impl<'a> Machine<'a> {
                 .registers()
             };
             let priced = cells()
-                .filter_map(|cell| Some((*saves.get(&cell).filter(|&&cost| cost > 0)?, cell)))
+                .filter_map(|cell| Some((*saves.own.get(&cell).filter(|&&cost| cost > 0)?, cell)))
                 .into_group_map();
             let priced = priced.into_iter().sorted().flat_map(|(cost, cells)| {
                 self.ranges(&cells.into_iter().collect())
@@ -164,7 +199,8 @@ impl<'a> Machine<'a> {
                 "reserved": self.ranges(&cells().filter(|&cell| !usable.overlaps(cell)).collect()),
                 "save_cost": Map::from_iter(priced),
             });
-            if data.name == gpu::VECTORS {
+            // Vectors that need a refuge leave one wave, whichever registers they take.
+            if data.name == gpu::VECTORS && self.context.refuge.is_none() {
                 let steps = gpu::occupancy_steps(function, costs)
                     .into_iter()
                     .filter_map(|(count, cost)| {
@@ -179,26 +215,52 @@ impl<'a> Machine<'a> {
             }
             files.insert(data.name.clone(), description);
         }
-        for (own, locations) in geometry.banks() {
-            let (stack, label) = (
-                self.memory(own, false),
-                format!("{}{}", geometry.files[own.0].name, geometry.bits(own)),
-            );
-            let registers = self.place(&label, &locations);
-            let is_far = costs.weighted && gpu::is_vector_file(function, geometry, own.0);
-            let factor = if is_far { gpu::VECTOR_SLOT_FACTOR } else { 1 };
-            let ways = [
-                (&registers, &registers, costs.copy),
-                (&registers, &stack, factor * costs.spill),
-                (&stack, &registers, factor * costs.reload),
-            ];
-            for (verb, (from, to, cost)) in MOVES.into_iter().zip(ways) {
-                let name = format!("{verb}.{label}");
-                moves.push(json!({ "name": name, "from": from, "to": to, "cost": cost }));
+        files
+    }
+
+    fn write_move(&mut self, data: &MoveData) -> Value {
+        let [from, to] = [&data.from, &data.to].map(|end| match *end {
+            End::Registers(own) => self.registers(own),
+            End::Stack(own) => self.memory(own, false),
+            End::Runs(ref runs) => {
+                let label = moves::label(self.context.geometry, bank(runs[0]));
+                self.place(&label, runs)
             }
+            End::Slots(own) => {
+                let file = self.memory(own, false);
+                let name = format!("{file}.x{}", data.lanes);
+                let class = json!({ "file": file, "width": data.lanes });
+                self.classes.insert(name.clone(), class);
+                name
+            }
+        });
+        let mut tree = json!({ "name": data.name, "from": from, "to": to, "cost": data.cost });
+        if data.lanes > 1 {
+            tree["lanes"] = data.lanes.into();
         }
-        files.extend(self.memories);
-        json!({ "files": files, "classes": self.classes, "moves": moves, "ops": self.ops })
+        if data.clobbers_flags {
+            tree["clobbers"] = json!([self.flags()]);
+        }
+        if data.is_typed {
+            tree["types"] = json!([REFUGEE]);
+        }
+        tree
+    }
+
+    fn registers(&mut self, own: Bank) -> String {
+        let geometry = self.context.geometry;
+        self.place(&moves::label(geometry, own), &geometry.banks()[&own])
+    }
+
+    fn place_with_refuge(&mut self, Refuge { home, bank }: Refuge) -> String {
+        let mut places = vec![self.registers(home), self.registers(bank)];
+        let memories = [false, true].map(|own| self.context.geometry.memory_name(home, own));
+        places.extend(
+            memories
+                .into_iter()
+                .filter(|own| self.memories.contains_key(own)),
+        );
+        places.join("|")
     }
 
     fn memory(&mut self, bank: Bank, is_constant: bool) -> String {
@@ -274,4 +336,10 @@ impl<'a> Machine<'a> {
             .map(|run| ends(run).into_iter().dedup().join(".."))
             .collect()
     }
+}
+
+fn without_blanks(mut object: Value) -> Value {
+    let keys = object.as_object_mut().expect("it was written as one");
+    keys.retain(|_, value| !value.is_null() && *value != 0 && *value != json!([]));
+    object
 }

@@ -39,10 +39,10 @@ impl Names {
     }
 
     /// The name that a value of the SSA form is a version of.
-    pub fn of_value(&self, value_name: &str) -> &NameData {
-        &self.all[self.by_text[value_name
+    pub fn of_value(&self, value_name: &str) -> Name {
+        self.by_text[value_name
             .split_once('@')
-            .map_or(value_name, |(name, _)| name)]]
+            .map_or(value_name, |(name, _)| name)]
     }
 
     pub fn need(&mut self, name: Name, bytes: u32) {

@@ -11,6 +11,8 @@ pub enum Line<'a> {
     Copy {
         to: Name,
         from: Option<Name>,
+        /// The instruction that it stands for or follows, if there is one.
+        instruction: Option<u32>,
     },
     Operation(Operation<'a>),
 }

@@ -8,18 +8,19 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
+use oa_analysis::{Task, group};
 use oa_checker::suits;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::problem::Kind;
 use oa_core::program::{Block, Inst, Origin, Value};
-use oa_core::target::{Location, MoveId};
+use oa_core::target::{Form, Location, Move};
 use oa_solution::Solution;
+use smallvec::SmallVec;
 
 use super::Obstacle;
 use super::description::Allocated;
 use super::document::checked;
 use super::events::{self, Event, Spot};
-use super::machine::MOVES;
 use super::translation::Translation;
 
 type Demands = BTreeMap<Spot, Value>;
@@ -32,12 +33,13 @@ struct Recovery<'a> {
 impl Translation<'_> {
     /// A checked solution.
     pub fn recover(&self, blocks: &[Vec<Allocated>], engine: &str) -> Result<Solution, Obstacle> {
-        checked(
-            &self.instance,
-            Kind::Allocation,
-            recover(self, blocks)?,
-            engine,
-        )
+        let mut allocation = recover(self, blocks)?;
+        // Its moves of tuples were read lane by lane.
+        if self.instance.target.moves.values().any(Move::is_group) {
+            let task = Task::new(&self.instance.target, &self.instance.program);
+            group(&task, &mut allocation);
+        }
+        checked(&self.instance, Kind::Allocation, allocation, engine)
     }
 }
 
@@ -111,25 +113,21 @@ impl Recovery<'_> {
                     return Ok(None);
                 };
                 demand(demands, from, value)?;
-                let verb = match (to, from) {
-                    (Spot::Slot(..), _) => "spill",
-                    (_, Spot::Slot(..)) => "reload",
-                    _ => "copy",
-                };
-                let verb = MOVES
-                    .iter()
-                    .position(|&own| own == verb)
-                    .expect("it is one of them");
-                let action = Action::Move {
-                    id: MoveId::new(MOVES.len() * self.bank(value) + verb),
-                    value: Some(value),
-                };
+                let operands = [to, from]
+                    .into_iter()
+                    .map(|spot| self.location(spot, value));
+                let operands: SmallVec<_> = operands.try_collect()?;
+                let moves = target.moves.iter().filter(|(_, mv)| {
+                    mv.is_copy()
+                        && mv.carries(program.values[value].ty)
+                        && self.allows(&mv.form, &operands, demands)
+                });
+                let cheapest = moves.min_by_key(|(_, mv)| mv.form.cost);
+                let (id, _) = cheapest.ok_or("a move that the instance lacks")?;
+                let value = Some(value);
                 Ok(Some(Step {
-                    action,
-                    operands: [to, from]
-                        .into_iter()
-                        .map(|spot| self.location(spot, value))
-                        .try_collect()?,
+                    action: Action::Move { id, value },
+                    operands,
                 }))
             }
             Event::Run { inst, ref operands }
@@ -151,7 +149,7 @@ impl Recovery<'_> {
                 uses.iter().zip(&data.uses).try_for_each(|(&spot, used)| {
                     used.map_or(Ok(()), |used| demand(demands, spot, used))
                 })?;
-                self.cheapest(inst, operands, |form| Action::Run { inst, form })
+                self.cheapest(inst, operands, demands, |form| Action::Run { inst, form })
                     .map(Some)
             }
             Event::Run { ref operands, .. } => {
@@ -163,7 +161,7 @@ impl Recovery<'_> {
             {
                 None => Ok(None),
                 Some(Origin::Def(inst)) if is_pure(inst) => self
-                    .cheapest(inst, &[to], |form| Action::Remat { inst, form })
+                    .cheapest(inst, &[to], demands, |form| Action::Remat { inst, form })
                     .map(Some),
                 Some(_) => Err("the rematerialisation of a value that is no constant".into()),
             },
@@ -174,6 +172,7 @@ impl Recovery<'_> {
         &mut self,
         inst: Inst,
         spots: &[Spot],
+        demands: &Demands,
         action: impl Fn(usize) -> Action,
     ) -> Result<Step, Obstacle> {
         let (target, data) = (
@@ -182,17 +181,16 @@ impl Recovery<'_> {
         );
         let location = |(operand, &spot): (usize, &Spot)| match (spot, data.operand_value(operand))
         {
-            (Spot::Register(location), _) => Ok(self.register(location)),
+            (Spot::Register(location), _) => Ok(self.translation.in_instance(location)),
             (_, Some(value)) => self.location(spot, value),
             (_, None) => Err("an undefined operand in memory".into()),
         };
-        let operands: smallvec::SmallVec<_> =
-            spots.iter().enumerate().map(location).try_collect()?;
+        let operands: SmallVec<_> = spots.iter().enumerate().map(location).try_collect()?;
         let forms = target.ops[data.op]
             .forms
             .iter()
             .enumerate()
-            .filter(|(_, form)| suits(target, form, &operands));
+            .filter(|(_, form)| self.allows(form, &operands, demands));
         let (form, _) = forms.min_by_key(|(_, form)| form.cost).ok_or_else(|| {
             let opcode = target.ops[data.op]
                 .name
@@ -207,28 +205,17 @@ impl Recovery<'_> {
         })
     }
 
-    fn bank(&self, value: Value) -> usize {
-        let own = self.translation.name(value).bank;
-        self.translation
-            .banks
-            .iter()
-            .position(|&bank| bank == own)
-            .expect("every value has a bank")
-    }
-
-    fn register(&self, location: Location) -> Location {
-        let file = self
-            .translation
-            .file(&self.translation.geometry.files[location.file].name);
-        Location {
-            file: file.expect("the instance has every file of registers"),
-            ..location
-        }
+    /// Whether the form takes the operands, and spares the flags if they are live.
+    fn allows(&self, form: &Form, operands: &[Location], demands: &Demands) -> bool {
+        let flags = self.translation.geometry.flags;
+        let live = flags.filter(|&own| demands.contains_key(&Spot::Register(own)));
+        let is_lost = |own| form.clobbers.overlaps(self.translation.in_instance(own));
+        suits(&self.translation.instance.target, form, operands) && !live.is_some_and(is_lost)
     }
 
     fn location(&mut self, spot: Spot, value: Value) -> Result<Location, Obstacle> {
         if let Spot::Register(location) = spot {
-            return Ok(self.register(location));
+            return Ok(self.translation.in_instance(location));
         }
         let next = self.slots.len() as u32;
         let name = self.translation.geometry.memory_name(

@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::program::{Block, Program};
-use oa_core::target::{Location, Move};
+use oa_core::target::Location;
 use rustc_hash::FxHashSet;
 
 use super::description::Phase;
@@ -23,12 +23,36 @@ struct Slots<'a> {
     numbers: BTreeMap<Location, usize>,
 }
 
+/// Of the runs of slots that group moves take, those that nothing takes in any other way. LLVM can
+/// only store and load all of an object.
+pub fn whole_runs<'a>(
+    translation: &Translation,
+    allocation: &'a Allocation,
+) -> BTreeSet<&'a [Location]> {
+    let target = &translation.instance.target;
+    let mut accesses = BTreeSet::new();
+    for Step { action, operands } in allocation.steps() {
+        let lanes = match *action {
+            Action::Move { id, .. } => target.moves[id].form.def_count,
+            _ => 1,
+        };
+        accesses.extend(
+            operands
+                .chunks(lanes)
+                .filter(|own| target.is_unlimited(own[0].file)),
+        );
+    }
+    let counts = accesses.iter().copied().flatten().counts();
+    accesses.retain(|run| run.len() > 1 && run.iter().all(|slot| counts[slot] == 1));
+    accesses
+}
+
 /// The number of the place that each slot of the allocation gets. The plugin makes a place as large
 /// as its largest slot.
 pub fn share(translation: &Translation, allocation: &Allocation) -> BTreeMap<Location, usize> {
     let geometry = &translation.geometry;
     let stack = |&bank: &Bank| Some((translation.file(&geometry.memory_name(bank, false))?, bank));
-    let banks: BTreeMap<_, _> = translation.banks.iter().filter_map(stack).collect();
+    let banks: BTreeMap<_, _> = geometry.banks().keys().filter_map(stack).collect();
     let used = allocation
         .steps()
         .flat_map(|step| step.operands.iter().copied());
@@ -109,10 +133,7 @@ impl Slots<'_> {
                 Action::Run { inst, .. } | Action::Remat { inst, .. } => {
                     operands.split_at(self.program.insts[inst].defs.len())
                 }
-                _ => (
-                    &operands[Move::DST..=Move::DST],
-                    &operands[Move::SRC..=Move::SRC],
-                ),
+                Action::Move { .. } | Action::Swap { .. } => operands.split_at(operands.len() / 2),
             };
             for slot in written.iter().filter_map(|own| self.numbers.get(own)) {
                 live.remove(slot);

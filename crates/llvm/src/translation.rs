@@ -5,19 +5,20 @@ use itertools::Itertools;
 use oa_core::instance::Instance;
 use oa_core::program;
 use oa_core::program::Inst;
-use oa_core::target::FileId;
+use oa_core::target::{FileId, Location};
 use serde_json::{Value, json};
 
 use super::description::{Edge, Function, Phase};
 use super::document::{Origin, document};
 use super::forms::{Context, Variant};
-use super::geometry::{Bank, Geometry};
+use super::geometry::Geometry;
 use super::gpu::{Freezing, Stretch};
 use super::lowering::{Code, lower};
-use super::machine::Machine;
+use super::machine::{Machine, REFUGEE};
+use super::moves::{Refuge, copies_set_flags};
 use super::names::{Name, NameData};
 use super::operation::{Line, Operation};
-use super::{Costs, Obstacle};
+use super::{Costs, Obstacle, frames};
 
 pub struct Translation<'a> {
     pub function: &'a Function,
@@ -25,8 +26,7 @@ pub struct Translation<'a> {
     pub code: Code<'a>,
     /// By block and line, the forms of its op.
     variants: Vec<Vec<Vec<Variant>>>,
-    /// In the order of their moves and stacks.
-    pub banks: Vec<Bank>,
+    pub refuge: Option<Refuge>,
     pub text: String,
     pub instance: Instance,
 }
@@ -46,19 +46,21 @@ impl<'a> Translation<'a> {
         origin: Option<&Origin>,
     ) -> Result<Self, Obstacle> {
         function.obstacle.clone().map_or(Ok(()), Err)?;
-        let geometry = Geometry::new(function)?;
+        let mut geometry = Geometry::new(function)?;
+        if flags_matter(function, costs) {
+            geometry.add_flags();
+        }
         let code = lower(function, &geometry)?;
-        let folds = function
-            .blocks
-            .iter()
-            .flat_map(|block| &block.code)
-            .flat_map(|own| &own.folds);
+        let refuge = Refuge::of(function, &geometry, &code);
+        let folds = function.instructions().flat_map(|own| &own.folds);
         let folded_constants = folds.filter_map(|fold| fold.constant).collect();
         let context = Context {
             function,
             geometry: &geometry,
             names: &code.names,
             costs,
+            architecture: function.architecture(),
+            refuge,
             folded_constants,
         };
         let variants_of = |line: &Line| {
@@ -79,7 +81,10 @@ impl<'a> Translation<'a> {
         let blocks = variants.iter().enumerate();
         let blocks = blocks
             .map(|(index, own)| write_block(&context, &code, &freezing, index, own, &mut machine));
-        let program = json!({ "blocks": blocks.collect_vec() });
+        let mut program = json!({ "blocks": blocks.collect_vec() });
+        for head in frames::heads(function, costs) {
+            program["blocks"][head]["frame"] = true.into();
+        }
         let processor = (function.phase == Phase::Gpu).then_some(&function.processor);
         let machine_name = [&function.triple].into_iter().chain(processor).join(", ");
         let (text, instance) = document(
@@ -91,7 +96,7 @@ impl<'a> Translation<'a> {
         )?;
         Ok(Self {
             function,
-            banks: geometry.banks().into_keys().collect(),
+            refuge,
             geometry,
             code,
             variants,
@@ -119,10 +124,36 @@ impl<'a> Translation<'a> {
     }
 
     pub fn name(&self, value: program::Value) -> &NameData {
-        self.code
-            .names
-            .of_value(&self.instance.program.values[value].name)
+        let names = &self.code.names;
+        &names.all[names.of_value(&self.instance.program.values[value].name)]
     }
+
+    /// A location of the instance that is no slot.
+    pub fn in_geometry(&self, location: Location) -> Location {
+        let name = &self.instance.target.files[location.file].name;
+        let mut files = self.geometry.files.iter();
+        let (file, _) = files
+            .find(|(_, own)| own.name == *name)
+            .expect("it is no slot");
+        Location { file, ..location }
+    }
+
+    pub fn in_instance(&self, location: Location) -> Location {
+        let file = self.file(&self.geometry.files[location.file].name);
+        Location {
+            file: file.expect("the instance has every file of registers"),
+            ..location
+        }
+    }
+}
+
+/// Whether some price depends on the flags being dead. Under `speed`, x86's `mov` costs what its
+/// `xor` does.
+fn flags_matter(function: &Function, costs: &Costs) -> bool {
+    let mut instructions = function.instructions();
+    let has_price = costs.is_size || !function.architecture().is_x86();
+    copies_set_flags(function)
+        || (has_price && instructions.any(|own| own.is_constant() && own.flags.writes))
 }
 
 pub fn site(function: &Function, from: usize, to: usize) -> Site {
@@ -157,15 +188,20 @@ fn write_block(
     machine: &mut Machine,
 ) -> Value {
     let text = |name: Option<Name>| name.map_or("_", |name| &code.names.all[name].text);
+    let home = context.refuge.map(|refuge| refuge.home);
+    let typed = |name: Option<Name>| match name {
+        Some(own) if Some(code.names.all[own].bank) == home => format!("{}:{REFUGEE}", text(name)),
+        _ => text(name).into(),
+    };
     let lines = code.blocks[index]
         .iter()
         .zip(variants)
         .map(|(line, variants)| match line {
-            &Line::Copy { to, from } => format!("{} = copy {}", text(Some(to)), text(from)),
+            &Line::Copy { to, from, .. } => format!("{} = copy {}", text(Some(to)), text(from)),
             Line::Operation(operation) => {
                 let (defs, uses) = operation.slots.split_at(operation.def_count);
-                let [defs, uses] =
-                    [defs, uses].map(|slots| slots.iter().map(|slot| text(slot.name)).join(", "));
+                let defs = defs.iter().map(|slot| typed(slot.name)).join(", ");
+                let uses = uses.iter().map(|slot| text(slot.name)).join(", ");
                 let sign = if defs.is_empty() { "" } else { " = " };
                 format!("{defs}{sign}{} {uses}", machine.op(operation, variants))
                     .trim_end()

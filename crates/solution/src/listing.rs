@@ -8,7 +8,7 @@ use oa_core::instance::Instance;
 use oa_core::problem::Kind;
 use oa_core::program::{Block, Edge};
 use oa_core::status::{RegisterCount, Status};
-use oa_core::target::{Form, Location, Move};
+use oa_core::target::{Form, Location};
 
 use crate::Solution;
 
@@ -265,15 +265,19 @@ impl Listing<'_> {
                 )
             }
             Action::Move { id, value } => {
-                let kind =
-                    match target.move_kind(step.operands[Move::SRC], step.operands[Move::DST]) {
-                        _ if target.moves[id].is_swap => "swap",
-                        MoveKind::Copy => "copy",
-                        MoveKind::CrossBank => "cross-bank move",
-                        MoveKind::Spill => "spill",
-                        MoveKind::Reload => "reload",
-                    };
-                let of = value.map(|value| format!(" of {}", program.values[value].name));
+                let mv = &target.moves[id];
+                let kind = match target.move_kind(step.operands[mv.source_of(0)], step.operands[0])
+                {
+                    _ if mv.is_swap => "swap",
+                    MoveKind::Copy => "copy",
+                    MoveKind::CrossBank => "cross-bank move",
+                    MoveKind::Spill => "spill",
+                    MoveKind::Reload => "reload",
+                };
+                let mut of = value.map(|value| format!(" of {}", program.values[value].name));
+                if mv.is_group() {
+                    of = Some(format!(" of {} lanes", form.def_count));
+                }
                 (
                     '+',
                     target.moves[id].name.clone(),

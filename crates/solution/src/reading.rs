@@ -305,13 +305,13 @@ impl<'a> Reader<'a> {
                     return self.bank_move(id, fields.required("values")?);
                 }
                 let value = match (values, fields.texts("values")?.as_slice()) {
-                    (_, &[value]) if !target.moves[id].is_swap => {
+                    (_, &[value]) if target.moves[id].is_copy() => {
                         Some(*self.values.exactly(value)?)
                     }
                     (Some(list), [_, ..]) => {
                         return Err(list.complain(
                             "too many values",
-                            "a move names one value, and a swap none",
+                            "a copy names one value, and a swap or a move with `lanes` none",
                         ));
                     }
                     _ => None,

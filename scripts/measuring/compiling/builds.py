@@ -23,12 +23,14 @@ FALLBACK = re.compile(rb"^Name: +'GISelFailure.*\n(?:.+\n)*?Function: +(\S+)", r
 
 @dataclass
 class Build:
+    folder: Path
     fault: str = ""
     output: str = ""
     # The sum over the source files.
     seconds: float = 0
     # By source file and function.
     sizes: dict[tuple[str, str], int] = field(default_factory=dict)
+    frames: dict[tuple[str, str], int] = field(default_factory=dict)
     executed: Counter[tuple[str, str]] = field(default_factory=Counter)
     reports: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     code: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -47,14 +49,14 @@ def build(
     """`ours` is the command `cc` with its options. Without it, clang compiles alone."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    result, clang = Build(), llvm_tool("clang")
-    flags = [*machine.flags, *program.flags, "-O2", "-w", "-ffunction-sections"]
+    result, clang = Build(folder), llvm_tool("clang")
+    flags = ["-O2", *machine.flags, *program.flags, "-w", "-ffunction-sections"]
 
     def compile_one(source: Path) -> tuple[float, str]:
         compiler = [*ours, "--report", f"{source.stem}.jsonl"] if ours else [clang]
         verifying = () if source.name in machine.unverifiable else VERIFYING
         start = time.perf_counter()
-        _, fault = attempt([*compiler, *flags, *verifying, "-S" if keeps_code else "-c", source], folder)
+        _, fault = attempt([*compiler, *flags, *verifying, "-fstack-usage", "-S" if keeps_code else "-c", source], folder)
         if keeps_code and not fault:
             listing = folder / f"{source.stem}.s"
             code = assembly.functions(listing.read_text(encoding="utf-8"))
@@ -68,9 +70,12 @@ def build(
     for path in folder.glob("*.jsonl"):
         reports = map(json.loads, path.read_bytes().splitlines())
         result.reports |= {(path.stem, report["function"]): report for report in reports}
+    for path in folder.glob("*.su"):
+        usages = (line.split("\t") for line in path.read_text(encoding="utf-8").splitlines())
+        result.frames |= {(path.stem, place.rpartition(":")[2]): int(size) for place, size, _ in usages}
     result.fallbacks = sum(len(set(FALLBACK.findall(path.read_bytes()))) for path in folder.glob("*.opt.yaml"))
     objects = [f"{source.stem}.o" for source in program.sources]
-    link: list[str | Path] = [clang, *flags, program.driver, *objects, *LINKING, "-Wl,-Map=map", "-o", "program"]
+    link: list[str | Path] = [clang, *flags, "-g0", program.driver, *objects, *LINKING, "-Wl,-Map=map", "-o", "program"]
     result.fault = result.fault or attempt(link, folder)[1]
     if not result.fault:
         (folder / "counts").touch()
@@ -88,7 +93,7 @@ def count(result: Build, folder: Path, objects: Sequence[str]) -> None:
     for words in map(str.split, (folder / "map").read_text(encoding="utf-8").splitlines()):
         file, _, section = words[-1].partition(":(.text.")
         if file in objects:
-            key = file.removesuffix(".o"), section.removesuffix(")").removeprefix("unlikely.")
+            key = file.removesuffix(".o"), section.removesuffix(")").removeprefix("unlikely.").removeprefix("hot.")
             result.sizes[key] = int(words[2], 16)
             spans.append((int(words[0], 16), key))
     spans.sort()

@@ -12,6 +12,11 @@ FOLDER = WORK / "corpus"
 INCLUDES = Path("/usr/include")
 FONT = "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf"
 SOUND = "/usr/share/sounds/freedesktop/stereo/complete.oga"
+# What a profile is taken on instead.
+TRAINING = {
+    FONT: "/usr/share/fonts/truetype/dejavu/DejaVuSerif.ttf",
+    SOUND: "/usr/share/sounds/freedesktop/stereo/phone-incoming-call.oga",
+}
 MANIFEST = """\
 [package]
 name = "corpus"

@@ -1,7 +1,7 @@
 """Each program of the corpus, built twice."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..bench import Bench
@@ -9,9 +9,11 @@ from ..instances import WORK
 from . import corpus
 from .builds import Build, build, fault_in
 from .machines import Machine
+from .profiles import with_profile
 from .reports import share
 
 VECTOR_PHASE = ".vectors"
+REPORTED = ("instructions", "engine", "our_cost", "lower_bound", "greedy_cost")
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,33 @@ def cc(bench: Bench, seconds: float) -> list[str | Path]:
     return [bench.binary, "cc", "--no-cache", "--threads", "1", "--time-limit", str(seconds)]
 
 
-def build_both(machine: Machine, ours: Sequence[str | Path], *, keeps_code: bool = False) -> list[Pair]:
-    def pair(program: corpus.Program) -> Pair:
-        folder = WORK / "builds" / machine.name / program.name
+def build_both(
+    machine: Machine,
+    ours: Sequence[str | Path],
+    flags: Sequence[str] = (),
+    *,
+    keeps_code: bool = False,
+    has_profile: bool = False,
+) -> list[Pair]:
+    pairs = []
+    for plain in corpus.fetch():
+        folder = WORK / "builds" / machine.name / plain.name
+        program = replace(plain, flags=(*plain.flags, *flags))
+        if has_profile:
+            program = with_profile(program, machine, folder / "training")
         theirs = build(program, machine, folder / "clang", keeps_code=keeps_code)
-        return Pair(
-            machine.name, program.name, theirs, build(program, machine, folder / "ours", ours, keeps_code=keeps_code)
-        )
-
-    return [pair(program) for program in corpus.fetch()]
+        own = build(program, machine, folder / "ours", ours, keeps_code=keeps_code)
+        pairs.append(Pair(machine.name, program.name, theirs, own))
+    return pairs
 
 
 def change(pairs: Sequence[Pair], figure: Callable[[Build], int]) -> str:
     return f"{sum(figure(own.ours) for own in pairs) / max(sum(figure(own.theirs) for own in pairs), 1) - 1:+.2%}"
+
+
+def swollen_frames(pair: Pair) -> int:
+    """Those over a quarter and 32 bytes larger than clang's."""
+    return sum(size > 1.25 * pair.theirs.frames[key] + 32 for key, size in pair.ours.frames.items())
 
 
 def whole_programs(pairs: Sequence[Pair]) -> dict[str, object]:
@@ -61,7 +77,8 @@ def whole_programs(pairs: Sequence[Pair]) -> dict[str, object]:
         "bytes": change(pairs, lambda own: sum(own.sizes.values())),
         "executed": change(pairs, lambda own: own.executed.total()),
         "functions that execute fewer": sum(ours < theirs for ours, theirs in ran),
-        "more": sum(ours > theirs for ours, theirs in ran),
+        "more": share(sum(ours > theirs for ours, theirs in ran), len(ran)),
+        "swollen frames": sum(map(swollen_frames, pairs)),
         "compile s": f"{ours:.0f} against {theirs:.0f}",
     }
 
@@ -76,10 +93,12 @@ def rows_of(pair: Pair) -> Iterator[dict[str, str]]:
     for key, report in sorted(pair.ours.reports.items()) or [(("", ""), {})]:
         figures = {
             "instance": "/".join([pair.machine, *key]),
-            **{name: report.get(name) for name in ("instructions", "status", "cost", "lower_bound", "greedy_cost")},
+            **{name: report.get(name) for name in REPORTED},
             "seconds": f"{report.get('seconds', 0):.2f}",
             "bytes": pair.ours.sizes.get(key),
             "clang_bytes": pair.theirs.sizes.get(key),
+            "frame": pair.ours.frames.get(key),
+            "clang_frame": pair.theirs.frames.get(key),
             "executed": pair.ours.executed[key],
             "clang_executed": pair.theirs.executed[key],
             "fault": pair.fault or (fault_in(report) if report else ""),

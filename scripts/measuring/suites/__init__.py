@@ -36,6 +36,8 @@ SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "greedy": greedy.measure,
     "rivals": rivals.measure,
     "llvm": llvm.measure,
+    "profile": llvm.measure_with_profile,
+    "size": llvm.measure_size,
     "csmith": llvm.measure_random,
     "gpu": gpu.measure,
     "vectors": vectors.measure,

@@ -9,6 +9,7 @@ mod extensions;
 mod machine;
 mod moves;
 mod ops;
+mod pricing;
 mod program;
 mod relations;
 
@@ -18,6 +19,7 @@ pub use classical::{Scale, classical_instance};
 use dice::Dice;
 pub use extensions::{with_extensions, with_quotas};
 use machine::Machine;
+pub use pricing::{Key, pricing_instance, without_key};
 use serde_json::json;
 
 use super::json::Json;

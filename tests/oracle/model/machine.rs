@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::super::json::{Json, entries, text, texts};
+use super::super::json::{Json, entries, items, text, texts};
 
 pub const FIRST_SLOT: usize = 16;
 pub const MAX_SLOTS: usize = 12;
@@ -32,15 +32,40 @@ impl Location {
         ((1 << span) - 1) << self.cell
     }
 
+    /// Its equal parts. Only a group move cuts a run of slots, each of which has a cell.
+    pub fn lanes(self, count: usize) -> Option<Vec<Self>> {
+        let width = self.width / count;
+        let step = if self.cell < FIRST_SLOT { width } else { 1 };
+        let lane = |index| Self {
+            cell: self.cell + index * step,
+            width,
+        };
+        (width * count == self.width).then(|| (0..count).map(lane).collect())
+    }
+
+    /// An instruction takes no parts from slots.
+    pub fn parts(self, count: usize) -> Option<Vec<Self>> {
+        self.lanes(count)
+            .filter(|_| count == 1 || self.cell < FIRST_SLOT)
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.cells() & other.cells() != 0
     }
 }
 
+pub struct SaveGroup {
+    pub cells: CellSet,
+    pub per: u32,
+    pub cost: u64,
+    pub has_slots: bool,
+}
+
 #[derive(Default)]
 pub struct Machine {
     pub slots: Range<usize>,
-    pub save_costs: Vec<(CellSet, u64)>,
+    /// A register's own save cost is a group of one.
+    pub saves: Vec<SaveGroup>,
     /// For each step of occupancy: the cells from its register on, and what it adds to the step
     /// before.
     pub occupancy_costs: Vec<(CellSet, u64)>,
@@ -66,6 +91,21 @@ impl Machine {
                 .classes
                 .insert(name.to_owned(), machine.class(class));
         }
+        for group in items(&target["saves"]) {
+            let of_entry = |entry| match machine.files.contains_key(entry) {
+                true => machine.file_cells(entry),
+                false => machine.cells([entry].into_iter()),
+            };
+            let cells = texts(&group["registers"])
+                .map(of_entry)
+                .fold(0, |all, own| all | own);
+            machine.saves.push(SaveGroup {
+                cells,
+                per: group["per"].as_u64().map_or(u32::MAX, |per| per as u32),
+                cost: group["cost"].as_u64().unwrap_or(0),
+                has_slots: cells >> FIRST_SLOT != 0,
+            });
+        }
         machine
     }
 
@@ -89,8 +129,13 @@ impl Machine {
         }
         for (registers, cost) in entries(&file["save_cost"]) {
             let cost = cost.as_u64().expect("a save cost");
-            let cells = self.run(registers);
-            self.save_costs.extend(cells.map(|cell| (1 << cell, cost)));
+            let cells = self.run(registers).filter(|_| cost > 0);
+            self.saves.extend(cells.map(|cell| SaveGroup {
+                cells: 1 << cell,
+                per: 1,
+                cost,
+                has_slots: false,
+            }));
         }
     }
 

@@ -32,7 +32,16 @@ impl Instance {
     pub fn read(json: &Json) -> Self {
         let program = ssa::build(&source::read(json));
         let liveness = Liveness::new(&program);
-        let target = Target::read(&json["target"], liveness.most_useful() + SPARE_SLOTS);
+        let code = program.blocks.iter().flat_map(|block| &block.code);
+        let parts = code
+            .flat_map(|own| own.parts.iter().copied())
+            .chain([1])
+            .collect();
+        let target = Target::read(
+            &json["target"],
+            liveness.most_useful() + SPARE_SLOTS,
+            &parts,
+        );
         Self {
             target,
             program,

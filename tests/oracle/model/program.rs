@@ -29,6 +29,7 @@ pub struct Block {
     pub params: Vec<Value>,
     pub code: Vec<Instruction>,
     pub has_terminator: bool,
+    pub may_start_frame: bool,
     pub edges: Vec<Edge>,
     /// The files that are frozen before each instruction, and after the last.
     pub frozen: Vec<Vec<String>>,
@@ -38,6 +39,8 @@ pub struct Block {
 pub struct Instruction {
     pub op: String,
     pub pure: bool,
+    /// How many of `defs` and then of `uses` each operand has.
+    pub parts: Vec<usize>,
     pub defs: Vec<Value>,
     pub uses: Vec<Operand>,
 }

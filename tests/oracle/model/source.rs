@@ -1,6 +1,7 @@
 //! The program as it is written, with names rather than values.
 
-use super::super::json::{Json, items, texts};
+use super::super::json::{Json, forms, items, texts};
+use super::target::operands;
 
 pub struct Block<'a> {
     /// In thousandths, like every frequency.
@@ -10,6 +11,7 @@ pub struct Block<'a> {
     pub edges: Vec<Edge<'a>>,
     /// The files that are frozen before each line, and after the last.
     pub frozen: Vec<Vec<String>>,
+    pub may_start_frame: bool,
 }
 
 pub struct Line<'a> {
@@ -17,6 +19,10 @@ pub struct Line<'a> {
     pub defs: Vec<(&'a str, Option<&'a str>)>,
     pub op: &'a str,
     pub uses: Vec<&'a str>,
+    /// How many of `defs` and then of `uses` each operand has.
+    pub parts: Vec<usize>,
+    /// The def that it can make again.
+    pub result: Option<usize>,
     pub pure: bool,
     pub terminator: bool,
 }
@@ -32,22 +38,40 @@ pub struct Edge<'a> {
 
 pub fn read(instance: &Json) -> Vec<Block<'_>> {
     let blocks = items(&instance["program"]["blocks"]);
-    let ops = &instance["target"]["ops"];
+    let (ops, parts) = (&instance["target"]["ops"], &instance["program"]["parts"]);
     blocks
         .iter()
-        .map(|block| read_block(block, blocks, ops))
+        .map(|block| read_block(block, blocks, ops, parts))
         .collect()
 }
 
-fn read_block<'a>(block: &'a Json, blocks: &[Json], ops: &Json) -> Block<'a> {
+fn expand<'a>(name: &'a str, parts: &'a Json) -> Vec<&'a str> {
+    parts
+        .get(name)
+        .map_or(vec![name], |own| texts(own).collect())
+}
+
+/// `_` supplies every part.
+fn supply<'a>(name: &'a str, to: &str, parts: &'a Json) -> Vec<&'a str> {
+    if name == "_" {
+        vec![name; expand(to, parts).len()]
+    } else {
+        expand(name, parts)
+    }
+}
+
+fn read_block<'a>(block: &'a Json, blocks: &[Json], ops: &Json, parts: &'a Json) -> Block<'a> {
+    let position = |edge: &Json| {
+        let found = blocks.iter().position(|block| block["name"] == edge["to"]);
+        found.expect("a block")
+    };
     let frequency = thousandths(&block["freq"]).unwrap_or(1000);
     let next = items(&block["next"]);
     let read_edge = |edge: &'a Json| Edge {
-        to: blocks
-            .iter()
-            .position(|block| block["name"] == edge["to"])
-            .expect("a block"),
-        args: texts(&edge["args"]).collect(),
+        to: position(edge),
+        args: (texts(&edge["args"]).zip(texts(&blocks[position(edge)]["params"])))
+            .flat_map(|(arg, param)| supply(arg, param, parts))
+            .collect(),
         frequency: thousandths(&edge["freq"])
             .unwrap_or_else(|| divide(frequency.into(), next.len() as u128)),
         allows_moves: edge["moves"] != false,
@@ -73,15 +97,18 @@ fn read_block<'a>(block: &'a Json, blocks: &[Json], ops: &Json) -> Block<'a> {
             .map(frozen_before)
             .collect(),
         frequency,
-        params: texts(&block["params"]).collect(),
+        may_start_frame: block["frame"] == true,
+        params: texts(&block["params"])
+            .flat_map(|name| expand(name, parts))
+            .collect(),
         code: texts(&block["code"])
-            .map(|line| read_line(line, ops))
+            .map(|line| read_line(line, ops, parts))
             .collect(),
         edges: next.iter().map(read_edge).collect(),
     }
 }
 
-fn read_line<'a>(line: &'a str, ops: &Json) -> Line<'a> {
+fn read_line<'a>(line: &'a str, ops: &Json, parts: &'a Json) -> Line<'a> {
     let list = |names: &'a str| {
         names
             .split(',')
@@ -94,11 +121,27 @@ fn read_line<'a>(line: &'a str, ops: &Json) -> Line<'a> {
     };
     let (defs, call) = line.split_once('=').unwrap_or(("", line));
     let (op, uses) = call.trim().split_once(' ').unwrap_or((call.trim(), ""));
+    let (defs, uses): (Vec<_>, Vec<_>) = (list(defs).map(typed).collect(), list(uses).collect());
+    let names = defs.iter().map(|def| def.0).chain(uses.iter().copied());
+    let counts: Vec<_> = names.map(|name| expand(name, parts).len()).collect();
+    let declared = operands(&forms(&ops[op])[0]["defs"]);
+    let is_flag = |def: &usize| texts(&ops[op]["flags"]).any(|name| name == declared[*def].0);
+    let (flags, results): (Vec<_>, Vec<_>) = (0..declared.len()).partition(is_flag);
+    let pure = ops[op]["pure"] == true
+        && flags.iter().all(|&def| defs[def].0 == "_")
+        && counts[results[0]] == 1;
+    let read = |name| match op {
+        "copy" => supply(name, defs[0].0, parts),
+        _ => expand(name, parts),
+    };
+    let typed_parts = |&(name, ty)| expand(name, parts).into_iter().map(move |own| (own, ty));
     Line {
-        defs: list(defs).map(typed).collect(),
+        defs: defs.iter().flat_map(typed_parts).collect(),
         op,
-        uses: list(uses).collect(),
-        pure: ops[op]["pure"] == true,
+        uses: uses.into_iter().flat_map(read).collect(),
+        parts: counts,
+        result: pure.then(|| results[0]),
+        pure,
         terminator: ops[op]["terminator"] == true,
     }
 }

@@ -26,6 +26,7 @@ pub fn build(source: &[source::Block]) -> Program {
         program.blocks.push(Block {
             frequency: block.frequency,
             params,
+            may_start_frame: block.may_start_frame,
             has_terminator: block.code.last().is_some_and(|line| line.terminator),
             ..Block::default()
         });
@@ -150,7 +151,7 @@ fn rename_line<'a>(
 ) -> Option<Instruction> {
     let uses: Vec<_> = line.uses.iter().map(|name| look_up(scope, name)).collect();
     if line.op == "copy" {
-        scope.insert(line.defs[0].0, uses[0]);
+        scope.extend(line.defs.iter().map(|def| def.0).zip(uses));
         return None;
     }
     let mut defs = Vec::new();
@@ -163,11 +164,12 @@ fn rename_line<'a>(
     let instruction = Instruction {
         op: line.op.to_owned(),
         pure: line.pure,
+        parts: line.parts.clone(),
         defs,
         uses,
     };
-    if line.pure {
-        program.recipes[instruction.defs[0]] = Some(instruction.clone());
+    if let Some(result) = line.result {
+        program.recipes[instruction.defs[result]] = Some(instruction.clone());
     }
     Some(instruction)
 }

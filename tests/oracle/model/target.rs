@@ -33,12 +33,15 @@ pub struct Target {
     pub ops: BTreeMap<String, Vec<Placement>>,
     pub moves: Vec<Move>,
     pub swaps: Vec<Swap>,
+    /// Whether some move takes slots that are neighbours.
+    pub has_slot_runs: bool,
     /// The locations that some op, move or swap can read.
     pub readable: BTreeSet<Location>,
 }
 
 impl Target {
-    pub fn read(json: &Json, slot_count: usize) -> Self {
+    /// `parts` has the numbers of parts that the program cuts operands into.
+    pub fn read(json: &Json, slot_count: usize, parts: &BTreeSet<usize>) -> Self {
         let machine = Machine::read(json, slot_count);
         let types = entries(&json["types"])
             .map(|(name, place)| (name.to_owned(), machine.place(text(place))))
@@ -46,10 +49,13 @@ impl Target {
         let ops: BTreeMap<_, _> = entries(&json["ops"])
             .map(|(name, op)| (name.to_owned(), read_op(&machine, op)))
             .collect();
-        let (mut moves, mut swaps) = (Vec::new(), Vec::new());
+        let (mut moves, mut swaps, mut has_slot_runs) = (Vec::new(), Vec::new(), false);
         for entry in items(&json["moves"]) {
             match entry["swap"].as_str() {
                 Some(place) => swaps.extend(swaps_within(&machine.place(place), cost(entry))),
+                None if entry["lanes"].as_u64() > Some(1) => {
+                    moves.push(read_group(&machine, json, entry, &mut has_slot_runs))
+                }
                 None => moves.push(read_move(&machine, entry)),
             }
         }
@@ -57,6 +63,12 @@ impl Target {
             .chain(moves.iter().flat_map(|entry| &entry.placements))
             .flat_map(|placement| placement.uses.iter().copied())
             .chain(swaps.iter().flat_map(|swap| swap.locations))
+            .flat_map(|whole| {
+                parts
+                    .iter()
+                    .filter_map(move |&count| whole.parts(count))
+                    .flatten()
+            })
             .collect();
         Self {
             machine,
@@ -64,6 +76,7 @@ impl Target {
             ops,
             moves,
             swaps,
+            has_slot_runs,
             readable,
         }
     }
@@ -97,10 +110,55 @@ fn read_op(machine: &Machine, op: &Json) -> Vec<Placement> {
 fn read_move(machine: &Machine, entry: &Json) -> Move {
     let (source, destination) = (("src", text(&entry["from"])), ("dst", text(&entry["to"])));
     Move {
-        types: entry
-            .get("types")
-            .map(|types| texts(types).map(str::to_owned).collect()),
+        types: carried_types(entry),
         placements: placements(machine, entry, &[source], &[destination]),
+    }
+}
+
+fn carried_types(entry: &Json) -> Option<Vec<String>> {
+    let types = entry.get("types");
+    types.map(|types| texts(types).map(str::to_owned).collect())
+}
+
+fn read_group(machine: &Machine, target: &Json, entry: &Json, has_slot_runs: &mut bool) -> Move {
+    let count = entry["lanes"].as_u64().expect("a count") as usize;
+    let [sources, destinations] = [&entry["from"], &entry["to"]].map(|end| {
+        let mut choices = Vec::new();
+        let Some(place) = end.as_str() else {
+            let places: Vec<_> = texts(end).map(|place| machine.place(place)).collect();
+            for_each_choice(&places, &mut Vec::new(), &mut |own| {
+                choices.push(own.to_vec())
+            });
+            return choices;
+        };
+        let align = target["classes"][place]["align"].as_u64().unwrap_or(1) as usize;
+        for run in machine.place(place) {
+            let lanes = run.lanes(count).expect("equal lanes");
+            if machine.slots.contains(&run.cell) {
+                *has_slot_runs = true;
+                let number = (run.cell - machine.slots.start) * lanes[0].width;
+                if run.cell + count > machine.slots.end || !number.is_multiple_of(align) {
+                    continue;
+                }
+            }
+            choices.push(lanes);
+        }
+        choices
+    });
+    let names = ["src", "dst"].map(|stem| (0..count).map(move |lane| format!("{stem}{lane}")));
+    let names: Vec<_> = names.into_iter().flatten().collect();
+    let mut placements = Vec::new();
+    for (uses, defs) in sources
+        .iter()
+        .flat_map(|own| destinations.iter().map(move |to| (own, to)))
+    {
+        let fixed = names.iter().zip(uses.iter().chain(defs));
+        let fixed: Vec<_> = fixed.map(|(name, &at)| (name.as_str(), vec![at])).collect();
+        placements.extend(placements_within(machine, entry, fixed, count));
+    }
+    Move {
+        types: carried_types(entry),
+        placements,
     }
 }
 
@@ -120,10 +178,22 @@ fn placements(
     uses: &[Operand],
     defs: &[Operand],
 ) -> Vec<Placement> {
-    let all = [uses, defs, &operands(&form["temps"])].concat();
-    let (first_def, first_temp) = (uses.len(), uses.len() + defs.len());
-    let names: Vec<_> = all.iter().map(|(name, _)| name.trim()).collect();
-    let places: Vec<_> = all.iter().map(|(_, place)| machine.place(place)).collect();
+    let all = uses.iter().chain(defs);
+    let places = all.map(|&(name, place)| (name.trim(), machine.place(place)));
+    placements_within(machine, form, places.collect(), uses.len())
+}
+
+/// `places` has the uses and then the defs.
+fn placements_within<'a>(
+    machine: &Machine,
+    form: &'a Json,
+    mut places: Vec<(&'a str, Vec<Location>)>,
+    first_def: usize,
+) -> Vec<Placement> {
+    let first_temp = places.len();
+    let temps = operands(&form["temps"]).into_iter();
+    places.extend(temps.map(|(name, place)| (name.trim(), machine.place(place))));
+    let (names, places): (Vec<_>, Vec<_>) = places.into_iter().unzip();
     let relations: Vec<_> = texts(&form["require"])
         .map(|relation| Relation::parse(relation, &names, machine))
         .collect();

@@ -18,6 +18,7 @@ use state::State;
 use steps::Step;
 
 use super::model::Instance;
+use super::model::machine::CellSet;
 use super::model::program::{Edge, Instruction, contains};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,10 +40,28 @@ pub fn optimum_within(
     insertions: Insertions,
     budget: usize,
 ) -> Result<Option<u64>, OverBudget> {
+    let mut optima = Vec::new();
+    for (head, block) in instance.program.blocks.iter().enumerate() {
+        if head == 0 || block.may_start_frame {
+            optima.extend(optimum_with_frame(instance, insertions, budget, head)?);
+        }
+    }
+    Ok(optima.into_iter().min())
+}
+
+/// `head` is the block that sets the frame up.
+fn optimum_with_frame(
+    instance: &Instance,
+    insertions: Insertions,
+    budget: usize,
+    head: usize,
+) -> Result<Option<u64>, OverBudget> {
     let stages = schedule::schedule(&instance.program, &instance.liveness);
     let mut search = Search {
         instance,
         stages: &stages,
+        head,
+        has_frame: true,
         frontier: Frontier::default(),
         tried: 0,
         budget,
@@ -57,6 +76,7 @@ pub fn optimum_within(
         let Some(stage) = stages.get(node.stage) else {
             return Ok(Some(cost));
         };
+        search.has_frame = head == 0 || instance.program.flow.dominates(head, stage.block);
         if stage.has_gap && insertions == Insertions::Allowed {
             let split_cost = if let Action::Follow { edge, .. } = stage.action {
                 edge.split_cost
@@ -107,6 +127,9 @@ fn least_cost(instance: &Instance, instruction: &Instruction) -> u64 {
 struct Search<'a> {
     instance: &'a Instance,
     stages: &'a [Stage<'a>],
+    head: usize,
+    /// In the stage that is being left.
+    has_frame: bool,
     frontier: Frontier<Node>,
     tried: usize,
     budget: usize,
@@ -201,11 +224,25 @@ impl Search<'_> {
 
     fn take_step(&mut self, mut node: Node, mut cost: u64, step: &Step) {
         node.current = step.after;
-        for &(register, save_cost) in &self.instance.target.machine.save_costs {
-            if step.written & !node.saved & register != 0 {
-                node.saved |= register;
-                cost += self.instance.program.blocks[0].frequency * save_cost;
+        let (earlier, touched) = (node.saved, step.written | step.operands);
+        for (index, group) in self.instance.target.machine.saves.iter().enumerate() {
+            if touched & group.cells == 0 {
+                continue;
             }
+            if !self.has_frame {
+                return;
+            }
+            let batches = if group.has_slots {
+                let is_new = node.has_slots >> index & 1 == 0;
+                node.has_slots |= 1 << index;
+                u32::from(is_new)
+            } else {
+                node.saved |= step.written & group.cells;
+                let count = |saved: CellSet| (saved & group.cells).count_ones().div_ceil(group.per);
+                count(earlier | step.written) - count(earlier)
+            };
+            let frequency = self.instance.program.blocks[self.head].frequency;
+            cost += frequency * group.cost * u64::from(batches);
         }
         for (index, &(cells, added)) in self
             .instance
@@ -233,7 +270,9 @@ impl Search<'_> {
         node.current
             .retain(|(_, value)| contains(demand.useful, value));
         if demand.can_be_met(&self.instance.program, node.current.values()) {
-            node.sort_slots(self.instance.target.machine.slots.clone());
+            if !self.instance.target.has_slot_runs {
+                node.sort_slots(self.instance.target.machine.slots.clone());
+            }
             self.frontier.push(node, node.stage, cost);
         }
     }

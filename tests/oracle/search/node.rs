@@ -15,8 +15,10 @@ pub struct Node {
     /// The state at the end of the latest block, from which its remaining edges start.
     pub exit: State,
     pub entries: [State; MAX_BLOCKS],
-    /// The registers whose save costs have been paid.
+    /// The registers that have been written, of those that count for some save.
     pub saved: CellSet,
+    /// One bit for each save that has slots, and has been paid.
+    pub has_slots: u32,
     /// One bit for each step of occupancy that has been paid.
     pub occupied: u8,
     /// Whether the current edge has paid its split cost.

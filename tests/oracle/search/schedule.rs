@@ -7,6 +7,8 @@ use super::super::model::program::{Edge, Instruction, Program};
 
 pub struct Stage<'a> {
     pub action: Action<'a>,
+    /// An edge counts with the block that it leaves.
+    pub block: usize,
     pub frequency: u64,
     /// Whether code may be inserted before the action.
     pub has_gap: bool,
@@ -54,6 +56,7 @@ pub fn schedule<'a>(program: &'a Program, liveness: &Liveness) -> Vec<Stage<'a>>
         let points = &liveness.points[index];
         let stage = |action, has_gap, demand, gap: usize| Stage {
             action,
+            block: index,
             frequency: block.frequency,
             has_gap,
             frozen: &block.frozen[gap],
@@ -101,6 +104,7 @@ pub fn schedule<'a>(program: &'a Program, liveness: &Liveness) -> Vec<Stage<'a>>
                     arrival,
                     edges_left,
                 },
+                block: index,
                 frequency: edge.frequency,
                 has_gap: edge.allows_moves,
                 frozen: &edge.frozen,

@@ -37,12 +37,19 @@ impl Step {
 pub fn runs(instance: &Instance, instruction: &Instruction, state: &State) -> Vec<Step> {
     let mut steps = Vec::new();
     for placement in &instance.target.ops[&instruction.op] {
-        let mut uses = placement.uses.iter().zip(&instruction.uses);
-        let defs = placement
-            .defs
-            .iter()
-            .copied()
-            .zip(instruction.defs.iter().copied());
+        let wholes = placement.defs.iter().chain(&placement.uses);
+        let parts = wholes
+            .zip(&instruction.parts)
+            .map(|(whole, &count)| whole.parts(count));
+        let Some(parts) = parts
+            .collect::<Option<Vec<_>>>()
+            .map(|parts| parts.concat())
+        else {
+            continue;
+        };
+        let (defs, uses) = parts.split_at(instruction.defs.len());
+        let mut uses = uses.iter().zip(&instruction.uses);
+        let defs = defs.iter().copied().zip(instruction.defs.iter().copied());
         if uses
             .all(|(&location, &operand)| operand.is_none() || state.value_at(location) == operand)
             && defs
@@ -79,16 +86,17 @@ fn moves(instance: &Instance, state: &State) -> Vec<Step> {
             types.is_none_or(|types| type_name.is_some_and(|name| types.contains(name)))
         };
         for placement in &entry.placements {
-            let (source, destination) = (placement.uses[0], placement.defs[0]);
-            if let Some(value) = state.value_at(source)
-                && carries(value)
-                && instance.type_allows(value, destination)
-            {
+            let lanes = placement.uses.iter().zip(&placement.defs);
+            let landed = lanes
+                .filter_map(|(&from, &to)| Some((to, state.value_at(from)?)))
+                .filter(|&(to, value)| carries(value) && instance.type_allows(value, to));
+            // A move that carries nothing only destroys.
+            if landed.clone().next().is_some() {
                 steps.push(Step::new(
                     state,
                     placement.cost,
                     [placement.written, placement.operands],
-                    [(destination, value)],
+                    landed,
                 ));
             }
         }

@@ -30,8 +30,8 @@ pub struct FormReader<'a> {
     pub known: RefCell<FxHashMap<String, Place>>,
 }
 
-/// An operand's name and its place, as written.
-pub type Declaration<'a> = (Text<'a>, Text<'a>);
+/// An operand's name and its place.
+pub type Declared<'a> = (Text<'a>, Place);
 
 impl FormReader<'_> {
     pub fn place(&self, text: Text) -> Parsed<Place> {
@@ -48,8 +48,8 @@ impl FormReader<'_> {
     pub fn op_form(&self, fields: &Fields) -> Parsed<Form> {
         self.form(
             fields,
-            declarations(fields, "defs")?,
-            declarations(fields, "uses")?,
+            self.declarations(fields, "defs")?,
+            self.declarations(fields, "uses")?,
             false,
         )
     }
@@ -57,8 +57,8 @@ impl FormReader<'_> {
     pub fn form(
         &self,
         fields: &Fields,
-        defs: Vec<Declaration>,
-        uses: Vec<Declaration>,
+        defs: Vec<Declared>,
+        uses: Vec<Declared>,
         is_move: bool,
     ) -> Parsed<Form> {
         let (def_count, use_count) = (defs.len(), uses.len());
@@ -67,7 +67,7 @@ impl FormReader<'_> {
         for (name, place) in defs
             .into_iter()
             .chain(uses)
-            .chain(declarations(fields, "temps")?)
+            .chain(self.declarations(fields, "temps")?)
         {
             if operands.len() == limits::OPERANDS {
                 return Err(name.complain(
@@ -78,7 +78,7 @@ impl FormReader<'_> {
             operand_names.define(check_name(name, RELATION_SYNTAX)?, name, operands.len())?;
             operands.push(Operand {
                 name: name.text.into(),
-                place: self.place(place)?,
+                place,
             });
         }
 
@@ -119,6 +119,17 @@ impl FormReader<'_> {
             }
         }
         Ok(form)
+    }
+
+    fn declarations<'a>(&self, fields: &Fields<'a>, key: &str) -> Parsed<Vec<Declared<'a>>> {
+        let declaration = |text: Text<'a>| match text.split_once(":") {
+            Some((name, place)) if !name.text.contains('[') => Ok((name, self.place(place)?)),
+            _ => Err(text.complain(
+                format!("`{text}` is not an operand"),
+                "write `name: place`, such as `d: r`",
+            )),
+        };
+        fields.texts(key)?.into_iter().map(declaration).collect()
     }
 
     fn relation(&self, text: Text, names: &Names<usize>, operands: &[Operand]) -> Parsed<Relation> {
@@ -166,19 +177,4 @@ fn case_count(form: &Form) -> f64 {
     form.quotas()
         .map(|quota| binomial(quota.operands.len(), quota.most.min(quota.operands.len())))
         .product()
-}
-
-fn declarations<'a>(fields: &Fields<'a>, key: &str) -> Parsed<Vec<Declaration<'a>>> {
-    let declaration = |text: Text<'a>| {
-        let malformed = || {
-            text.complain(
-                format!("`{text}` is not an operand"),
-                "write `name: place`, such as `d: r`",
-            )
-        };
-        text.split_once(":")
-            .filter(|(name, _)| !name.text.contains('['))
-            .ok_or_else(malformed)
-    };
-    fields.texts(key)?.into_iter().map(declaration).collect()
 }

@@ -103,7 +103,7 @@ fn interpret(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
     fields.required("format").map_err(error)?;
 
     let described = fields.required("target").map_err(error)?;
-    let (named, target_text) = match described.text() {
+    let (mut named, target_text) = match described.text() {
         Ok(reference) => {
             let (name, text) = load_target(source, reference, directory)?;
             let own = Source::new(&name, &text);
@@ -124,7 +124,7 @@ fn interpret(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
     };
     let written = fields
         .required("program")
-        .and_then(|json| program::read(json, &named))
+        .and_then(|json| program::read(json, &mut named))
         .map_err(error)?;
     let program = program::interpret(&written, &named.target).map_err(error)?;
     Ok(Instance {

@@ -12,6 +12,12 @@ pub const OPERANDS: usize = 4096;
 pub const QUOTA_CASES: u64 = 256;
 /// The combinations of steps in all files' `occupancy_cost`.
 pub const OCCUPANCY_TIERS: u64 = 4096;
+pub const LANES: u64 = 32;
+pub const SAVE_GROUPS: usize = 256;
+/// Those of them that have an unlimited file.
+pub const SAVE_GROUPS_WITH_SLOTS: usize = 2;
+/// Blocks with `frame`.
+pub const FRAMES: usize = 32;
 /// Lines of `code`, in all blocks.
 pub const INSTRUCTIONS: usize = 1_000_000;
 /// The magnitude of a constant in a relation.

@@ -4,6 +4,7 @@ mod arguments;
 mod builtin;
 mod cost_table;
 mod decimal;
+mod derived;
 pub mod diagnostic;
 mod files;
 mod form;
@@ -11,17 +12,21 @@ mod frozen;
 mod instance;
 pub mod json;
 pub mod limits;
+mod moves;
 pub mod names;
 pub mod outline;
+mod parts;
 pub mod problem;
 mod program;
 pub mod registers;
 mod relation;
+mod saves;
 pub mod size;
 pub mod target;
 pub mod target_source;
 pub mod text;
 mod warnings;
+mod writing;
 
 pub use arguments::{place_of_width, read_file_name, read_pins, read_register_list, read_values};
 pub use builtin::BuiltinTarget;
@@ -34,6 +39,7 @@ pub use program::count_lines;
 pub use registers::RegisterNames;
 use size::read_file;
 pub use target_source::read_target;
+pub use writing::form_tree;
 
 /// The version of the instance, target and solution formats.
 pub const FORMAT: u64 = 1;

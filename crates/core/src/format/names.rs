@@ -54,6 +54,11 @@ impl<T> Names<T> {
             .map(|&position| &self.entries[position].1)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {
+        checkpoint(self.entries.len());
+        self.entries.iter().map(|(name, own)| (name.as_str(), own))
+    }
+
     pub fn exactly(&self, name: Text) -> Parsed<&T> {
         self.get(name.text).ok_or_else(|| self.unknown(name))
     }

@@ -1,6 +1,6 @@
 //! Reads a program's blocks, instructions and edges.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -8,9 +8,11 @@ use serde::de::IgnoredAny;
 use super::diagnostic::{Complaint, Diagnostic, Parsed, Source, suggest};
 use super::json::{Fields, Json};
 use super::names::{Names, check_name};
+use super::parts::Parts;
 use super::target::{INSTRUCTION_SYNTAX, NamedTarget};
 use super::text::Text;
 use super::{frozen, limits};
+use crate::budget::checkpoint;
 use crate::cost::{Cost, Frequency};
 use crate::program::source::{
     Mention, SourceBlock, SourceEdge, SourceLine, SourceProgram, UNDEFINED,
@@ -60,8 +62,10 @@ pub fn refuse_if_plainly_too_long(source: Source) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a>> {
-    let list = json.fields(&["blocks"])?.required("blocks")?;
+/// The target gains the ops that are derived for the program.
+pub fn read<'a>(json: Json<'a>, target: &mut NamedTarget) -> Parsed<SourceProgram<'a>> {
+    let program = json.fields(&["blocks", "parts"])?;
+    let (list, mut parts) = (program.required("blocks")?, Parts::read(&program)?);
     let mut names = Names::new("block");
     let mut source = SourceProgram::new();
     let mut descriptions = Vec::new();
@@ -73,25 +77,20 @@ pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a
         return Err(list.complain(TOO_LONG, format!("the limit is {}", limits::INSTRUCTIONS)));
     }
     for json in list.list()? {
-        let fields = json.fields(&["name", "freq", "params", "code", "next", "frozen"])?;
+        let fields = json.fields(&["name", "freq", "params", "code", "next", "frozen", "frame"])?;
         let name = fields.optional("name", Json::text)?;
         if let Some(name) = name {
             names.define(name.text, name, source.next_key())?;
         }
-        let code = read_code(fields.texts("code")?, target)?;
+        let code = read_code(fields.texts("code")?, &mut parts, target)?;
         source.push(SourceBlock {
             label: name.map_or_else(|| source.len().to_string(), |name| name.text.into()),
             span: name.map_or(json.span(), Text::span),
             freq: fields
                 .optional("freq", Json::frequency)?
                 .unwrap_or(Frequency::ONCE),
-            params: distinct(
-                fields
-                    .texts("params")?
-                    .into_iter()
-                    .map(mention)
-                    .try_collect()?,
-            )?,
+            params: read_each(&fields.texts("params")?, mention)?,
+            may_start_frame: fields.flag("frame", false)?,
             frozen: frozen::gaps(&fields, &code, target)?,
             code,
             next: Vec::new(),
@@ -111,9 +110,41 @@ pub fn read<'a>(json: Json<'a>, target: &NamedTarget) -> Parsed<SourceProgram<'a
     }
     for (position, fields) in descriptions.iter().enumerate() {
         let block = Block::new(position);
-        source[block].next = read_edges(fields, source[block].freq, &names, &source, target)?;
+        let freq = source[block].freq;
+        source[block].next = read_edges(fields, freq, &names, &source, &parts, target)?;
     }
+    for block in source.values_mut() {
+        let params = block.params.iter().flat_map(|param| parts.expand(param));
+        block.params = distinct(params.collect())?;
+    }
+    check_frames(&source)?;
     Ok(source)
+}
+
+/// A frame that was set up twice would lose what its registers held in between.
+fn check_frames(source: &SourceProgram) -> Parsed<()> {
+    let heads = source.iter().filter(|(_, data)| data.may_start_frame);
+    for (count, (head, data)) in heads.enumerate() {
+        if count == limits::FRAMES {
+            let hint = format!("the limit is {}", limits::FRAMES);
+            let message = "too many blocks have `frame`";
+            return Err(Complaint::new(data.span.clone(), message, hint));
+        }
+        let (mut pending, mut is_reached) = (vec![head], SecondaryMap::<Block, bool>::new());
+        while let Some(block) = pending.pop() {
+            checkpoint(1 + source[block].next.len());
+            let successors = source[block].next.iter().map(|edge| edge.to);
+            pending.extend(successors.filter(|&to| !std::mem::replace(&mut is_reached[to], true)));
+        }
+        if is_reached[head] {
+            return Err(Complaint::new(
+                data.span.clone(),
+                format!("block `{}` has `frame`, but is in a loop", data.label),
+                "give it to a block before the loop",
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub fn interpret(source: &SourceProgram, target: &Target) -> Parsed<Program> {
@@ -172,6 +203,7 @@ fn read_edges<'a>(
     freq: Frequency,
     names: &Names<Block>,
     source: &SourceProgram,
+    parts: &Parts<'a>,
     target: &NamedTarget,
 ) -> Parsed<Vec<SourceEdge<'a>>> {
     let list = block.list("next")?;
@@ -202,6 +234,9 @@ fn read_edges<'a>(
                 .unwrap_or(json)
                 .complain(message, "give one of `args` for each of `params`"));
         }
+        let supplied = args.iter().zip(params);
+        let supplied = supplied.map(|(arg, param)| parts.supply(arg, param));
+        let args = supplied.flatten_ok().try_collect()?;
         let freq = fields
             .optional("freq", Json::frequency)?
             .unwrap_or(freq.shared_by(list.len()));
@@ -223,7 +258,11 @@ fn read_edges<'a>(
     list.iter().map(edge).collect()
 }
 
-fn read_code<'a>(lines: Vec<Text<'a>>, target: &NamedTarget) -> Parsed<Vec<SourceLine<'a>>> {
+fn read_code<'a>(
+    lines: Vec<Text<'a>>,
+    parts: &mut Parts<'a>,
+    target: &mut NamedTarget,
+) -> Parsed<Vec<SourceLine<'a>>> {
     let mut code: Vec<SourceLine> = Vec::with_capacity(lines.len());
     for text in lines {
         if let Some(op) = code
@@ -238,7 +277,12 @@ fn read_code<'a>(lines: Vec<Text<'a>>, target: &NamedTarget) -> Parsed<Vec<Sourc
                 "a terminator must be the last instruction of its block",
             ));
         }
-        code.push(read_line(text, target)?);
+        let mut line = read_line(text, target)?;
+        parts.apply(&mut line, &mut target.target)?;
+        if line.defs.len() > 1 {
+            distinct(line.defs.iter().map(|(def, _)| def.clone()).collect())?;
+        }
+        code.push(line);
     }
     Ok(code)
 }
@@ -265,9 +309,6 @@ fn read_line<'a>(text: Text<'a>, target: &NamedTarget) -> Parsed<SourceLine<'a>>
         mention,
     )?;
     let defs = read_each(&defs, |def| typed_def(def, target))?;
-    if defs.len() > 1 {
-        distinct(defs.iter().map(|(def, _)| def.clone()).collect())?;
-    }
 
     let form = op.map(|op| &target.target.ops[op].forms[0]);
     let (def_count, use_count) = form.map_or((1, 1), |form| (form.def_count, form.use_count));

@@ -1,16 +1,13 @@
 //! Reads a target: its types, ops and moves.
 
-use itertools::Itertools;
-
 use super::diagnostic::{Parsed, suggest};
 use super::form::{FORM_KEYS, FormReader};
 use super::json::{Fields, Json};
 use super::names::{Names, check_name};
 use super::registers::RegisterNames;
 use super::text::Text;
-use super::{check_version, files};
-use crate::budget::checkpoint;
-use crate::target::{Form, Move, Op, OpId, Target, Type, TypeId};
+use super::{check_version, files, moves, saves};
+use crate::target::{Form, Op, OpId, Target, Type, TypeId};
 
 pub const INSTRUCTION_SYNTAX: &[&str] = &[",", "=", ":"];
 
@@ -25,7 +22,9 @@ pub struct NamedTarget {
 
 pub fn read(json: Json) -> Parsed<NamedTarget> {
     check_version(json)?;
-    let fields = json.fields(&["format", "files", "classes", "types", "ops", "moves"])?;
+    let fields = json.fields(&[
+        "format", "files", "classes", "types", "ops", "moves", "saves",
+    ])?;
     let (files, registers, reserved) = files::read(&fields)?;
     let reader = FormReader {
         files: &files,
@@ -59,16 +58,10 @@ pub fn read(json: Json) -> Parsed<NamedTarget> {
     ops.define("copy", Text::new("", json.span()), None)?;
 
     for (position, json) in fields.list("moves")?.into_iter().enumerate() {
-        let mv = read_move(&reader, &types, position, json)?;
-        if let Some(file) = resized_file(&target, &mv) {
-            let message = format!(
-                "`{}` could change a value's width within `{}`",
-                mv.name, files[file].name
-            );
-            return Err(json.complain(message, "give each width a move of its own"));
-        }
+        let mv = moves::read(&reader, &target, &types, position, json)?;
         target.moves.push(mv);
     }
+    target.saves = saves::read(&fields, &registers, &files)?;
     target.files = files;
     Ok(NamedTarget {
         target,
@@ -79,24 +72,61 @@ pub fn read(json: Json) -> Parsed<NamedTarget> {
 }
 
 fn read_op(reader: &FormReader, name: Text, json: Json) -> Parsed<Op> {
-    let fields = json.fields(&[&FORM_KEYS[..], &["forms", "pure", "terminator"]].concat())?;
+    let keys = [&FORM_KEYS[..], &["forms", "pure", "flags", "terminator"]];
+    let fields = json.fields(&keys.concat())?;
     let forms = match fields.get("forms") {
         Some(list) => read_alternatives(reader, &fields, list)?,
         None => vec![reader.op_form(&fields)?],
     };
-    let op = Op {
-        name: check_name(name, &[",", "="])?.into(),
-        forms,
-        pure: fields.flag("pure", false)?,
-        terminator: fields.flag("terminator", false)?,
-    };
-    if op.pure && (op.terminator || op.forms[0].def_count != 1) {
-        let hint = "a pure op has exactly one def, and is not a terminator";
+    let flags = read_flags(&fields, &forms)?;
+    let (pure, terminator) = (
+        fields.flag("pure", false)?,
+        fields.flag("terminator", false)?,
+    );
+    if pure && (terminator || forms[0].def_count != 1 + flags.len()) {
+        let hint = "a pure op has exactly one def besides its `flags`, and is not a terminator";
         return Err(fields
             .required("pure")?
             .complain(format!("`{name}` cannot be pure"), hint));
     }
-    Ok(op)
+    if !pure && !flags.is_empty() {
+        let hint = "add `\"pure\": true`; to any other op, flags are ordinary defs";
+        return Err(fields
+            .required("flags")?
+            .complain("only a pure op has `flags`", hint));
+    }
+    Ok(Op {
+        name: check_name(name, &[",", "="])?.into(),
+        forms,
+        pure: pure && flags.is_empty(),
+        terminator,
+        flags,
+        is_derived: false,
+    })
+}
+
+/// The positions of the defs that `flags` names, sorted.
+fn read_flags(op: &Fields, forms: &[Form]) -> Parsed<Vec<usize>> {
+    let defs = &forms[0].operands[forms[0].defs()];
+    let mut flags = Vec::new();
+    for name in op.texts("flags")? {
+        let Some(def) = defs.iter().position(|def| def.name == name.text) else {
+            let hint = suggest(name.text, defs.iter().map(|def| def.name.as_str()));
+            return Err(name.complain(format!("unknown def `{name}`"), hint));
+        };
+        let is_fixed = |form: &Form| {
+            let mut relations = form.relations.iter();
+            form.place(def).len() == 1 && !relations.any(|own| own.rule.operands().contains(&def))
+        };
+        if !forms.iter().all(is_fixed) {
+            let hint = "in each form, give it one location that is not reserved, and no relation";
+            return Err(name.complain(format!("the flags `{name}` are not fixed"), hint));
+        }
+        flags.push(def);
+    }
+    flags.sort_unstable();
+    flags.dedup();
+    Ok(flags)
 }
 
 fn read_alternatives(reader: &FormReader, op: &Fields, list: Json) -> Parsed<Vec<Form>> {
@@ -130,114 +160,4 @@ fn read_alternatives(reader: &FormReader, op: &Fields, list: Json) -> Parsed<Vec
         return Err(list.complain("the op has no form", "list at least one"));
     }
     Ok(forms)
-}
-
-fn read_move(
-    reader: &FormReader,
-    types: &Names<TypeId>,
-    position: usize,
-    json: Json,
-) -> Parsed<Move> {
-    let is_swap = json.peek("swap").is_some();
-    let fields = if is_swap {
-        json.fields(&["name", "swap", "cost", "expansion"])?
-    } else {
-        json.fields(&[
-            "name",
-            "from",
-            "to",
-            "swap",
-            "cost",
-            "temps",
-            "clobbers",
-            "require",
-            "types",
-            "expansion",
-        ])?
-    };
-    let operand = |name, key| Ok((Text::new(name, json.span()), fields.required(key)?.text()?));
-    let form = if is_swap {
-        reader.form(
-            &fields,
-            vec![operand("a", "swap")?, operand("b", "swap")?],
-            Vec::new(),
-            true,
-        )?
-    } else {
-        reader.form(
-            &fields,
-            vec![operand("dst", "to")?],
-            vec![operand("src", "from")?],
-            true,
-        )?
-    };
-    let carried = |_| {
-        fields
-            .texts("types")?
-            .into_iter()
-            .map(|name| types.exactly(name).copied())
-            .collect()
-    };
-    let expansion = fields
-        .list("expansion")?
-        .into_iter()
-        .map(|line| read_expansion_line(line.verbatim()?, &form));
-    Ok(Move {
-        name: form
-            .name
-            .clone()
-            .unwrap_or_else(|| format!("move{position}")),
-        is_swap,
-        types: fields.optional("types", carried)?,
-        expansion: expansion.collect::<Parsed<_>>()?,
-        form,
-    })
-}
-
-/// Braces around one word must name an operand; other braces are the assembly's own.
-fn read_expansion_line(line: Text, form: &Form) -> Parsed<String> {
-    let names = form
-        .operands
-        .iter()
-        .map(|operand| operand.name.as_str())
-        .collect_vec();
-    let enclosed = line
-        .text
-        .split('{')
-        .skip(1)
-        .filter_map(|rest| Some(rest.split_once('}')?.0));
-    let mut words = enclosed
-        .inspect(|_| checkpoint(names.len()))
-        .filter(|word| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_'));
-    match words.find(|word| !names.contains(word)) {
-        Some(word) => Err(line
-            .part(word)
-            .complain(format!("unknown operand `{word}`"), suggest(word, names))),
-        None => Ok(line.text.into()),
-    }
-}
-
-fn resized_file(target: &Target, mv: &Move) -> Option<crate::target::FileId> {
-    if mv.is_swap {
-        return None;
-    }
-    let carried = mv.types.as_ref().map_or(vec![None], |types| {
-        types.iter().copied().map(Some).collect()
-    });
-    carried.into_iter().find_map(|ty| {
-        let [from, to] = [Move::SRC, Move::DST].map(|operand| {
-            let place = target.narrow(mv.form.place(operand), ty);
-            place
-                .shapes()
-                .iter()
-                .map(|shape| (shape.file, shape.width))
-                .unique()
-                .collect_vec()
-        });
-        checkpoint(from.len() * to.len());
-        let mut pairs = from.into_iter().cartesian_product(to);
-        pairs
-            .find(|((from, from_width), (to, to_width))| from == to && from_width != to_width)
-            .map(|((file, _), _)| file)
-    })
 }

@@ -136,10 +136,12 @@ fn outlets(target: &Target) -> Vec<(Place, Size)> {
 
 /// Pairs of places, from and to. A swap joins only locations of one width.
 fn legs(mv: &Move) -> Vec<(Place, Place)> {
-    let (from, to) = (mv.form.place(Move::SRC), mv.form.place(Move::DST));
+    let place = |operand| mv.form.place(operand).clone();
     if !mv.is_swap {
-        return vec![(from.clone(), to.clone())];
+        let legs = mv.lanes().map(|lane| (place(lane.from), place(lane.to)));
+        return legs.collect();
     }
+    let to = place(Move::DST);
     let of_width = |width| {
         to.shapes()
             .iter()

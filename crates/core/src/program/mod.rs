@@ -13,7 +13,7 @@ pub use ssa::{SsaError, to_ssa};
 
 use crate::budget::checkpoint;
 use crate::cost::Frequency;
-use crate::target::{OpId, TypeId};
+use crate::target::{OpId, RegisterSet, TypeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(u32);
@@ -40,6 +40,10 @@ pub struct Program {
     pub dominance: Dominance,
     /// The names that `copy` gives to values.
     pub aliases: Vec<(String, Value)>,
+    /// The blocks at whose start the frame may be set up, besides the entry.
+    pub frames: Vec<Block>,
+    /// If the frame is confined to the only one of those, what [`Frozen::unframed`] is elsewhere.
+    pub unframed: RegisterSet,
 }
 
 #[derive(Clone, Debug)]
@@ -145,6 +149,12 @@ impl Program {
     pub fn frozen_before(&self, inst: Inst) -> &Frozen {
         let block = &self.blocks[self.insts[inst].block];
         block.frozen_before(block.insts.partition_point(|&other| other < inst))
+    }
+
+    /// No allocation pays its saves less often.
+    pub fn least_frame_freq(&self) -> Frequency {
+        let heads = self.frames.iter().map(|&head| self.blocks[head].freq);
+        heads.fold(self.blocks[self.entry()].freq, Ord::min)
     }
 
     pub fn freezes_anything(&self) -> bool {

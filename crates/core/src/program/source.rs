@@ -29,11 +29,12 @@ pub struct SourceBlock<'a> {
     pub code: Vec<SourceLine<'a>>,
     pub next: Vec<SourceEdge<'a>>,
     pub frozen: Vec<Frozen>,
+    pub may_start_frame: bool,
 }
 
 #[derive(Debug)]
 pub struct SourceLine<'a> {
-    /// `None` is the built-in `copy`.
+    /// `None` is the built-in `copy`, which has a def and a use for each part.
     pub op: Option<OpId>,
     pub defs: Vec<(Mention<'a>, Option<TypeId>)>,
     pub uses: Vec<Mention<'a>>,

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::source::{Mention, SourceBlock, SourceEdge, SourceProgram, UNDEFINED};
 use super::{Block, BlockData, Dominance, EdgeData, InstData, Origin, Program, Value, ValueData};
 use crate::budget::checkpoint;
-use crate::target::TypeId;
+use crate::target::{RegisterSet, TypeId};
 
 #[derive(Debug)]
 pub enum SsaError<'a> {
@@ -48,6 +48,13 @@ pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {
         values: PrimaryMap::new(),
         dominance: dominance.clone(),
         aliases: Vec::new(),
+        frames: Vec::from_iter(
+            source
+                .keys()
+                .skip(1)
+                .filter(|&own| source[own].may_start_frame),
+        ),
+        unframed: RegisterSet::EMPTY,
     };
 
     let mut renamer = Renamer {
@@ -229,10 +236,11 @@ impl<'a> Renamer<'_, 'a> {
         for (line, code) in source.code.iter().enumerate() {
             let uses = self.read_all(block, &code.uses)?;
             let Some(op) = code.op else {
-                self.assign(block, code.defs[0].0.name, uses[0]);
-                self.program
-                    .aliases
-                    .extend(uses[0].map(|value| (code.defs[0].0.name.into(), value)));
+                for ((def, _), used) in code.defs.iter().zip(uses) {
+                    self.assign(block, def.name, used);
+                    let alias = used.map(|value| (def.name.into(), value));
+                    self.program.aliases.extend(alias);
+                }
                 continue;
             };
             let origin = Origin::Def(self.program.insts.next_key());

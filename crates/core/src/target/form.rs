@@ -44,6 +44,19 @@ impl Form {
         &self.operands[operand].place
     }
 
+    /// Takes registers out of its places. If it clobbers one, it gets a temp that nothing suits.
+    pub fn avoid(&mut self, registers: &RegisterSet) {
+        for operand in &mut self.operands {
+            operand.place = operand.place.without(registers);
+        }
+        if registers.meets(&self.clobbers) {
+            self.operands.push(Operand {
+                name: "clobber".into(),
+                place: Place::default(),
+            });
+        }
+    }
+
     pub fn quotas(&self) -> impl Iterator<Item = &Quota> {
         self.relations
             .iter()

@@ -1,12 +1,16 @@
 //! What a machine offers: files, types, ops and moves.
 
 mod form;
+mod moves;
 mod place;
+mod saves;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 pub use form::{Comparison, Form, Operand, Quota, Relation, Rule, Side};
 use itertools::Itertools;
+pub use moves::{Lane, Move, SlotRun};
 pub use place::{Location, Place, RegisterSet, Shape};
+pub use saves::SaveGroup;
 
 use crate::budget::checkpoint;
 use crate::cost::MoveKind;
@@ -36,6 +40,7 @@ pub struct Target {
     pub types: PrimaryMap<TypeId, Type>,
     pub ops: PrimaryMap<OpId, Op>,
     pub moves: PrimaryMap<MoveId, Move>,
+    pub saves: Vec<SaveGroup>,
 }
 
 #[derive(Clone, Debug)]
@@ -87,42 +92,15 @@ pub struct Op {
     pub forms: Vec<Form>,
     pub pure: bool,
     pub terminator: bool,
-}
-
-/// A copy's operands are `dst`, `src` and its temps. A swap's are the two locations, both as defs.
-#[derive(Clone, Debug)]
-pub struct Move {
-    pub name: String,
-    pub form: Form,
-    pub is_swap: bool,
-    /// The only types that it carries.
-    pub types: Option<Vec<TypeId>>,
-    pub expansion: Vec<String>,
-}
-
-impl Move {
-    pub const DST: usize = 0;
-    pub const SRC: usize = 1;
-
-    pub fn carries(&self, ty: Option<TypeId>) -> bool {
-        checkpoint(self.types.as_ref().map_or(1, Vec::len));
-        self.types
-            .as_ref()
-            .is_none_or(|types| ty.is_some_and(|ty| types.contains(&ty)))
-    }
+    /// Defs that only come with the result. Where they are `_`, a derived op that is pure stands in.
+    pub flags: Vec<usize>,
+    /// Whether it stands in for the op of its name, with operands in parts or without its flags.
+    pub is_derived: bool,
 }
 
 impl Target {
     pub fn is_unlimited(&self, file: FileId) -> bool {
         self.files[file].count.is_none()
-    }
-
-    pub fn save_cost(&self, register: Location) -> u64 {
-        self.files[register.file]
-            .save_costs
-            .get(register.start as usize)
-            .copied()
-            .unwrap_or(0)
     }
 
     /// Whether a value of this type may stay in the location.

@@ -47,6 +47,8 @@ pub struct RegisterSet {
 }
 
 impl RegisterSet {
+    pub const EMPTY: Self = Self { runs: Vec::new() };
+
     pub fn runs(&self) -> &[Location] {
         &self.runs
     }
@@ -65,6 +67,10 @@ impl RegisterSet {
 
     pub fn overlaps(&self, location: Location) -> bool {
         self.runs_in(location).next().is_some()
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        other.runs.iter().any(|&run| self.overlaps(run))
     }
 
     /// How many of the location's registers are in the set.
@@ -190,6 +196,23 @@ impl Shape {
             .iter()
             .map(|range| u64::from((range.end - range.start).div_ceil(self.align)))
             .sum()
+    }
+
+    /// One of so many equal parts of each location. In an unlimited file that is any slot of its
+    /// width.
+    pub fn lane(&self, index: u32, count: u32, is_unlimited: bool) -> Self {
+        let width = self.width / count;
+        if is_unlimited {
+            return Self::new(self.file, width, 1, self.starts.iter().cloned());
+        }
+        let offset = index * width;
+        let align = self.align.gcd(&offset);
+        if align == self.align {
+            let shifted = |range: &Range<u32>| range.start + offset..range.end + offset;
+            return Self::new(self.file, width, align, self.starts.iter().map(shifted));
+        }
+        let starts = self.locations().map(|at| at.start + offset);
+        Self::new(self.file, width, align, starts.map(|own| own..own + 1))
     }
 
     fn without(&self, registers: &RegisterSet) -> Self {

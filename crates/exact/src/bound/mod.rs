@@ -10,7 +10,7 @@
 //! | `pooled` | the pooled model's loop, and the colouring of its plans |
 //! | `cuts` | the cuts against those plans |
 //! | `complete` | the complete model's loop, and its no-goods |
-//! | `tiers` | the bound under occupancy costs |
+//! | `tiers` | the bound under occupancy costs and frames |
 //!
 //! # Adding a cut
 //!

@@ -206,10 +206,9 @@ fn floor(incumbent: &Incumbent) -> Weight {
     Weight::of(incumbent.known().lower_bound)
 }
 
-/// A weight one step below a cost's already rounds up to that cost.
 fn ceiling(incumbent: &Incumbent) -> Weight {
     match incumbent.aim() {
-        Some(aim) => Weight::of(aim).saturating_sub(Weight::STEP),
+        Some(aim) => Weight::of(aim).saturating_sub(Weight::ROUNDING),
         None => Weight::INFINITE,
     }
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use oa_analysis::{Held, Offers, Task};
-use oa_checker::replay;
-use oa_core::allocation::Step;
+use oa_checker::{FaultKind, replay};
+use oa_core::allocation::{Action, Step};
 use oa_core::budget::Stopped;
 use oa_core::problem::Kind;
 use oa_core::target::Location;
@@ -34,7 +34,8 @@ struct Numbering<'a> {
     same: UnionFind<u32>,
 }
 
-/// Returns the prices of the gaps' code, and whether the checker accepted the allocation.
+/// Returns the prices of the gaps' code, and whether the checker accepted the allocation, but for
+/// its runs of slots.
 pub fn offer(
     improver: &mut Improver,
     layout: &Layout,
@@ -47,8 +48,16 @@ pub fn offer(
         return (prices, false);
     };
     task.restore_forms(&mut allocation);
-    let is_valid = replay(Kind::Allocation, task.target, task.program, &allocation).is_ok();
-    (prices, is_valid && improver.offer(allocation).is_some())
+    let is_valid = match replay(Kind::Allocation, task.target, task.program, &allocation) {
+        Ok(_) => improver.offer(allocation).is_some(),
+        // The slots of a run become neighbours only when it is offered, if they can.
+        Err(fault) if fault.kind() == FaultKind::Place && task.has_slot_runs() => {
+            _ = improver.try_offer(allocation);
+            true
+        }
+        Err(_) => false,
+    };
+    (prices, is_valid)
 }
 
 /// A solution with unnamed slots may only be a tie with a real allocation. This looks for one with
@@ -217,17 +226,21 @@ impl Numbering<'_> {
         let mut unread = piles.clone();
         for (operand, slot) in unnamed().sorted_by_key(|(operand, _)| !destroyed.contains(operand))
         {
-            let swapped = arriving
-                .get(1usize.wrapping_sub(operand))
-                .copied()
-                .flatten();
+            let carried = match step.action {
+                Action::Move { id, value: None } => {
+                    let mut lanes = task.target.moves[id].lanes();
+                    let lane = lanes.find(|lane| lane.from == operand);
+                    lane.and_then(|lane| *arriving.get(lane.to)?)
+                }
+                _ => None,
+            };
             let is_use = recipe.uses().contains(&operand);
             let read = if is_use {
                 task.operand_value(step.action, operand)
             } else {
                 None
             };
-            let Some(key) = read.or(swapped).map(|value| (at[operand], value)) else {
+            let Some(key) = read.or(carried).map(|value| (at[operand], value)) else {
                 continue;
             };
             let mut newest = None;
@@ -238,7 +251,7 @@ impl Numbering<'_> {
                 continue;
             };
             self.same.union(slot, source);
-            if swapped.is_some() || destroyed.contains(&operand) {
+            if !is_use || destroyed.contains(&operand) {
                 piles
                     .entry(key)
                     .or_default()

@@ -103,6 +103,10 @@ conditions! {
     OffsetClearsOperand,
     /// One swap writes two values.
     SwapIsHalved,
+    /// One group move writes all its lanes.
+    LanesShareTheCost,
+    /// The lanes of one move may be pushed into different gaps.
+    RoundedGapKeepsWrites,
     /// A source survives if any move to the same zone keeps it.
     EveryWayDestroysSource,
     /// A cell can be written more often than it has locations, to replace destroyed copies.
@@ -220,6 +224,12 @@ conditions! {
     // Tiers.
     /// More registers can make an allocation cheaper.
     TierIsNoWider,
+    /// So can slots.
+    TierHasNoMoreSlots,
+    /// So can a frame in more blocks.
+    TierHasNoLargerFrame,
+    /// A frame that is set up more rarely makes the same saves cheaper.
+    RarerFrameIsCheaper,
 }
 
 impl Condition {

@@ -10,6 +10,7 @@ use oa_core::program::Value;
 use oa_milp::{Document, Formula, ModelFormat, Sum, Var};
 use rustc_hash::FxHashSet;
 
+use super::weight::PARTS;
 use super::{
     Arrival, Cells, Detail, Frame, Layout, MergedNodes, Model, Node, Region, Slots, Source,
     Sparsity, Webs, ZoneIndex,
@@ -23,7 +24,7 @@ const MEANING: &str = "\
 This is the per-register model of optimal-alloc. Its optimum is a lower bound: no allocation costs less, and
 if it has no solution there is no allocation. The best allocation can cost more, because the moves of one gap
 are not put in order here (a cycle of copies, a move's temps and its clobbers are free), and the slots of an
-unlimited file are not told apart.
+unlimited file are not told apart. Saves are charged as for the rarest `frame`, and those with slots not at all.
 
 at.VALUE.LOCATION.pN      the location holds the value at point N
 in.VALUE.LOCATION.pN      it, or one that no move tells from it, does
@@ -49,7 +50,9 @@ pub fn export(task: &Task, format: ModelFormat, budget: &Budget) -> Result<Strin
         cells: &Cells::complete(task, &webs, &slots),
         merged: &MergedNodes::none(&layout),
     };
-    let model = Model::new(frame, &Detail::default(), budget)?;
+    let mut model = Model::new(frame, &Detail::default(), budget)?;
+    // A file's weights are halves.
+    model.formula.divide_weights((PARTS / 2).into());
     let mut namer = Namer {
         frame,
         names: SecondaryMap::new(),

@@ -4,18 +4,21 @@
 //! and so turns every rule off until its argument has been looked at again.
 
 use oa_analysis::Task;
-use oa_core::program::EdgeData;
-use oa_core::target::{File, Form, Move, Op};
+use oa_core::program::{EdgeData, Program};
+use oa_core::target::{File, Form, Move, Op, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     Clobbers,
     DestructiveMoves,
+    Frames,
     FrozenFiles,
+    GroupMoves,
     Occupancy,
     Relations,
     Rematerialisation,
     SaveCosts,
+    SaveGroups,
     SplitCosts,
     Swaps,
     Temps,
@@ -26,14 +29,17 @@ pub enum Feature {
 
 use Feature::*;
 
-/// All that format 1 offers, but for occupancy, which is split into tiers before any model sees it.
+/// All that format 1 offers, but for occupancy and frames, which are split into tiers before any
+/// model sees them.
 pub const FORMAT_1: &[Feature] = &[
     Clobbers,
     DestructiveMoves,
     FrozenFiles,
+    GroupMoves,
     Relations,
     Rematerialisation,
     SaveCosts,
+    SaveGroups,
     SplitCosts,
     Swaps,
     Temps,
@@ -90,6 +96,8 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
                   forms,
                   pure,
                   terminator,
+                  flags: _,
+                  is_derived: _,
               }: &Op| {
         covered(&[(*pure, Rematerialisation), (*terminator, Terminators)]) && forms.iter().all(form)
     };
@@ -99,8 +107,14 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
                   is_swap,
                   types,
                   expansion: _,
+                  slot_runs: _,
               }: &Move| {
-        covered(&[(*is_swap, Swaps), (types.is_some(), TypedMoves)]) && form(own)
+        let is_group = own.use_count > 1;
+        covered(&[
+            (*is_swap, Swaps),
+            (is_group, GroupMoves),
+            (types.is_some(), TypedMoves),
+        ]) && form(own)
     };
     let edge = |&EdgeData {
                     from: _,
@@ -115,6 +129,16 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
     target.files.values().all(file)
         && target.ops.values().all(op)
         && target.moves.values().all(mv)
-        && covered(&[(task.program.freezes_anything(), FrozenFiles)])
+        && covered(&[
+            (task.program.freezes_anything(), FrozenFiles),
+            (!target.saves.is_empty(), SaveGroups),
+            (has_frames(target, task.program), Frames),
+        ])
         && task.program.edges.values().all(edge)
+}
+
+/// Whether the price of the saves depends on more than how many registers are written.
+pub fn has_frames(target: &Target, program: &Program) -> bool {
+    let is_confined = !program.unframed.is_empty();
+    (!program.frames.is_empty() && !is_confined) || target.saves.iter().any(|own| own.has_slots)
 }

@@ -41,7 +41,7 @@ pub use reductions::sparsity::Sparsity;
 pub use rows::relations::{Candidate, disjoint, relate};
 pub use rows::{
     Choice, Copies, Detail, Frame, Model, Pick, Source, Transfer, destroyed_uses, levels, load_on,
-    move_price, written_early, written_late,
+    move_price, price_unit, written_early, written_late,
 };
 pub use webs::{Group, Web, Webs};
 pub use weight::{Price, Weight};

@@ -1,13 +1,16 @@
 //! The units in which a model counts costs.
 //!
-//! A swap writes two values, and a transfer charges half of it to each. So that this stays in
-//! integers, everything is counted in halves.
+//! A swap or a group move writes several values, and a transfer charges an equal share to each. So
+//! that this stays in integers, everything is counted in **parts** of a unit of cost.
 
 use std::ops::{Add, Sub};
 
 use oa_core::cost::{Cost, Frequency};
 
-/// What some code costs each time it runs, in halves of a unit of cost.
+/// In one unit. The usual numbers of lanes divide it.
+pub const PARTS: u64 = 24;
+
+/// What some code costs each time it runs, in parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Price(u64);
 
@@ -18,18 +21,19 @@ impl Price {
     pub const LARGEST_FINITE: Self = Self(u64::MAX - 1);
 
     pub fn of(cost: u64) -> Self {
-        Self(2 * cost)
+        Self(PARTS * cost)
     }
 
-    pub fn half_of(cost: u64) -> Self {
-        Self(cost)
+    /// One of so many equal shares, rounded down.
+    pub fn shared_by(self, count: usize) -> Self {
+        Self(self.0 / count as u64)
     }
 
-    pub fn from_halves(halves: u64) -> Self {
-        Self(halves)
+    pub fn from_parts(parts: u64) -> Self {
+        Self(parts)
     }
 
-    pub fn halves(self) -> u64 {
+    pub fn parts(self) -> u64 {
         self.0
     }
 
@@ -74,17 +78,17 @@ impl std::iter::Sum for Price {
     }
 }
 
-/// A term of the objective: a price times a frequency, and so in halves of thousandths.
+/// A term of the objective: a price times a frequency, and so in parts of thousandths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Weight(u128);
 
 impl Weight {
     pub const INFINITE: Self = Self(u128::MAX);
-    /// The least by which two weights differ.
-    pub const STEP: Self = Self(1);
+    /// A weight that is this much below a cost's still rounds up to it.
+    pub const ROUNDING: Self = Self(PARTS as u128 - 1);
 
     pub fn of(cost: Cost) -> Self {
-        Self(2 * u128::from(cost.thousandths()))
+        Self(u128::from(PARTS) * u128::from(cost.thousandths()))
     }
 
     /// From the number that the solvers work with.
@@ -99,7 +103,7 @@ impl Weight {
     /// The least cost that weighs at least this much. Costs are whole thousandths, so a bound on
     /// the weight may be rounded up.
     pub fn least_cost(self) -> Cost {
-        Cost::from_thousandths(u64::try_from(self.0.div_ceil(2)).unwrap_or(u64::MAX))
+        Cost::from_thousandths(u64::try_from(self.0.div_ceil(PARTS.into())).unwrap_or(u64::MAX))
     }
 
     /// How many times a price can be paid out of this, in code that runs so often.

@@ -185,9 +185,9 @@ impl Mapping<'_> {
             let charged = Sum::of(
                 self.model.charges[gap]
                     .iter()
-                    .map(|(count, price)| count.clone() * price.halves() as i32),
+                    .map(|(count, price)| count.clone() * price.parts() as i32),
             );
-            formula.at_most(charged, Price::of(trace.prices[gap]).halves() as i64);
+            formula.at_most(charged, Price::of(trace.prices[gap]).parts() as i64);
         }
     }
 }

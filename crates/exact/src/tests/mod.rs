@@ -43,6 +43,7 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 
 fn draw(seed: u64) -> Json {
     match seed % 7 {
+        _ if seed % 5 == 4 => oracle::pricing_instance(1_000_000 + seed / 5),
         0 => oracle::with_extensions(oracle::random_instance(1_000_000 + seed), seed / 7),
         1 | 2 => oracle::classical_instance(seed, TINY),
         _ => oracle::aimed_instance(1_000_000 + seed),

@@ -45,10 +45,12 @@ impl<'a> Walker<'a> {
                 }
             }
         }
+        // A walk's slots are never neighbours.
         insertions.extend(
             target
                 .moves
                 .keys()
+                .filter(|&id| target.moves[id].slot_runs.is_empty())
                 .flat_map(|id| placements(task, Action::Move { id, value: None })),
         );
         Self {
@@ -253,11 +255,14 @@ impl<'a> Walker<'a> {
         };
         let mut results = Vec::new();
         match step.action {
-            Action::Move { id, .. } if task.target.moves[id].is_swap => {
-                let arrivals = [0, 1]
-                    .into_iter()
-                    .filter_map(|own| Some((at[own], held(1 - own)?)));
-                results.extend(arrivals.filter(|&(at, value)| task.admits(Some(value), at)));
+            Action::Move { id, .. } if !task.target.moves[id].is_copy() => {
+                let mv = &task.target.moves[id];
+                let arrivals = mv
+                    .lanes()
+                    .filter_map(|lane| Some((at[lane.to], held(lane.from)?)));
+                results.extend(arrivals.filter(|&(at, value)| {
+                    task.admits(Some(value), at) && mv.carries(task.ty(value))
+                }));
             }
             Action::Move { id, .. } => {
                 let value = held(Move::SRC)

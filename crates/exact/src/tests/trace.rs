@@ -142,9 +142,10 @@ impl Tracer<'_> {
             .defs()
             .filter_map(|def| Some((def, self.needed.remove(&at[def])?)))
             .collect();
-        if let Action::Move { .. } = step.action {
+        if let Action::Move { id, .. } = step.action {
+            let source = |def| at[self.task.target.moves[id].source_of(def)];
             self.needed
-                .extend(made.iter().map(|&(def, value)| (at[1 - def], value)));
+                .extend(made.iter().map(|&(def, value)| (source(def), value)));
         } else {
             let uses = form
                 .uses()

@@ -11,7 +11,7 @@ use oa_core::allocation::Allocation;
 use oa_core::budget::{Budget, Stopped};
 use oa_core::cost::Cost;
 use oa_core::instance::Instance;
-use oa_core::problem::{Kind, Problem};
+use oa_core::problem::Kind;
 use oa_milp::{Optimiser, Query, SatSolver};
 use serde_json::Value as Json;
 
@@ -137,25 +137,21 @@ impl<'a> Trial<'a> {
             .map_err(|error| format!("overflow: {error}"))
     }
 
-    /// No model sees occupancy costs. Each tier is solved without them, and the bounds are put
-    /// together.
+    /// No model sees occupancy costs or frames. Each tier is solved without them, and the bounds are
+    /// put together.
     fn tiers(&mut self, instance: &Instance) -> Verdict {
-        let mut unpriced = instance.clone();
-        unpriced
-            .target
-            .files
-            .values_mut()
-            .for_each(|file| file.occupancy_costs.clear());
         let mut tiers = Tiers::new(&instance.target, &instance.program);
         let (mut unobserved, mut unobserved_too) = (|_: &_| {}, |_: &_| {});
         let mut whole = Incumbent::new(self.task, Kind::Allocation, &mut unobserved);
         while let Some(attempt) = tiers.next(None) {
-            let (target, program) = unpriced.under(&Problem::default().without(attempt.reserved));
-            let task = Task::new(&target, &program);
+            let task = Task::new(&attempt.target, &attempt.program);
             let mut incumbent = Incumbent::new(&task, Kind::Allocation, &mut unobserved_too);
             let budget = Budget::default().with_work_limit(WORK_LIMIT);
             let _ = crate::auto(&mut Search::new(&mut incumbent, &budget));
             let known = incumbent.known();
+            if let Some(error) = known.internal_errors.first() {
+                return Err(error.clone());
+            }
             tiers.record(
                 attempt.tier,
                 (!known.is_infeasible).then_some(known.lower_bound),
@@ -317,7 +313,7 @@ impl<'a> Trial<'a> {
         let mut prover = CompleteProver::default();
         let is_proved = self.uncapped(usize::MAX, |search| {
             prover.round(search, layout, webs, SAT)?;
-            Ok(!search.incumbent.is_settled())
+            Ok(!search.incumbent.is_settled() && !prover.is_stuck)
         })?;
         if is_proved {
             self.tallies.insert("proved by the complete model", 1);

@@ -80,6 +80,7 @@ impl<'a> Intervals<'a> {
             let into = task
                 .moves
                 .values()
+                .filter(|mv| mv.use_count < 2)
                 .filter(|mv| mv.place(Move::DST).shapes().iter().any(|s| s.file == file));
             let from = into.filter(|mv| {
                 mv.place(Move::SRC)
@@ -98,7 +99,7 @@ impl<'a> Intervals<'a> {
             sites: FxHashMap::default(),
             reserved: vec![Vec::new(); count],
             save_prices: (0..count)
-                .map(|r| timeline.freq(0) * task.target.save_cost(location(file, r)) as f64)
+                .map(|r| task.save_estimate(location(file, r)))
                 .collect(),
             copy_cost: cost_from(&|source| source == file).unwrap_or(2.0 * memory_cost),
             memory_cost,

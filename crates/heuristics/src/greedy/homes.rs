@@ -301,10 +301,10 @@ impl<'a> Homes<'a> {
             };
             let registers = homes.iter().flat_map(|&(_, home, _)| home.registers());
             let unpaid = registers
-                .filter(|r| self.task.target.save_cost(*r) > 0 && !self.taken.contains_key(r))
+                .filter(|r| self.task.has_save(*r) && !self.taken.contains_key(r))
                 .unique();
             let saves: f64 = unpaid
-                .map(|register| self.task.save_price(register).thousandths() as f64 / 1000.0)
+                .map(|register| self.task.save_estimate(register))
                 .sum();
             let own = homes
                 .iter()

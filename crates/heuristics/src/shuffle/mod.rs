@@ -122,12 +122,10 @@ impl<'a> Shuffler<'a> {
             self.first_fresh_slot = self
                 .first_fresh_slot
                 .max(location.start / file.stride() + 1);
-        } else if !file.save_costs.is_empty() {
-            self.paid.extend(
-                location
-                    .registers()
-                    .filter(|&register| self.task.target.save_cost(register) > 0),
-            );
+        } else if self.task.target.may_have_saves(location.file) {
+            let registers = location.registers();
+            self.paid
+                .extend(registers.filter(|&own| self.task.has_save(own)));
         }
     }
 
@@ -146,14 +144,14 @@ impl<'a> Shuffler<'a> {
 
     /// The save costs that writing a location would add, in units of cost at `freq`.
     pub fn save_toll(&self, location: Location, freq: Frequency) -> f64 {
-        if self.task.target.files[location.file].save_costs.is_empty() {
+        if !self.task.target.may_have_saves(location.file) {
             return 0.0;
         }
         let unpaid = location
             .registers()
             .filter(|register| !self.paid.contains(register));
         unpaid
-            .map(|register| self.task.save_price(register).thousandths() as f64)
+            .map(|register| 1000.0 * self.task.save_estimate(register))
             .sum::<f64>()
             / freq.0.max(1) as f64
     }

@@ -64,7 +64,8 @@ impl OpenGap<'_, '_> {
             let ways = zones
                 .of(source)
                 .into_iter()
-                .flat_map(|zone| &zones.leaving[zone]);
+                .flat_map(|zone| &zones.leaving[zone])
+                .filter(|way| !self.task.is_in_group(way));
             for way in ways.filter(|way| self.task.carries(way, self.task.ty(value))) {
                 let is_swap = self.task.target.moves[way.mv].is_swap;
                 let action = Action::Move {

@@ -223,9 +223,9 @@ pub fn fates(task: &Task, kind: Kind, allocation: &Allocation) -> SecondaryMap<V
             for Step { action, operands } in steps {
                 let arriving = |def: usize| match *action {
                     Action::Swap { arriving, .. } => arriving[def],
-                    Action::Move { .. } if kind == Kind::Allocation => {
-                        held.get(&operands[1 - def]).copied()
-                    }
+                    Action::Move { id, .. } if kind == Kind::Allocation => held
+                        .get(&operands[task.target.moves[id].source_of(def)])
+                        .copied(),
                     action => task.operand_value(action, def),
                 };
                 for (&location, value) in operands

@@ -14,7 +14,7 @@ use oa_core::instance::Instance;
 use oa_core::problem::Kind;
 use oa_core::program::{Origin, Value};
 use oa_core::status::Status;
-use oa_core::target::{Form, Move, Place};
+use oa_core::target::{Form, Place};
 use oa_solution::Solution;
 use serde::{Deserialize, Serialize};
 
@@ -326,11 +326,11 @@ impl Study<'_> {
                 .any(|&edge| program.edges[edge].args[position].is_none()),
         };
         let spills = target.moves.values().filter(|mv| {
-            has_memory(mv.form.place(Move::DST))
+            mv.lanes().any(|lane| has_memory(mv.form.place(lane.to)))
                 && web.iter().any(|&value| mv.carries(self.task.ty(value)))
         });
         spills
-            .map(|mv| if mv.is_swap { 0 } else { mv.form.cost })
+            .map(|mv| if mv.is_copy() { mv.form.cost } else { 0 })
             .chain(web.iter().any(starts_there).then_some(0))
             .min()
     }

@@ -72,7 +72,7 @@ pub fn with_free_spills(instance: &Instance, values: &[Value]) -> Instance {
         .moves
         .clone()
         .values()
-        .filter(|mv| !mv.is_swap)
+        .filter(|mv| mv.is_copy())
     {
         let mut free = Move {
             types: Some(
@@ -122,6 +122,8 @@ pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
         forms: vec![form],
         pure: false,
         terminator: false,
+        flags: Vec::new(),
+        is_derived: false,
     });
     let program = &mut variant.program;
     let (block, position) = match site {

@@ -1,5 +1,4 @@
-//! Decides whose allocation one function gets: ours only if it is known to cost no more than
-//! LLVM's, or LLVM has none.
+//! Allocates one function, and offers what could beat LLVM's own allocation.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -22,8 +21,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::report::{BankReport, FunctionReport};
+use super::{Contest, schedule};
 use crate::Obstacle;
 use crate::clang::callback::Answer;
+use crate::clang::exchange::Exchange;
 use crate::clang::toolchain::cache_folder;
 use crate::clang::translated::TranslatedFunction;
 
@@ -31,10 +32,18 @@ use crate::clang::translated::TranslatedFunction;
 const TIME_FOR_A_FIRST: Duration = Duration::from_millis(500);
 /// After the time limit: for the search to return, for a first allocation, and for its edits.
 const GRACE: Duration = Duration::from_millis(1500);
+/// A search of more instructions starts from LLVM's allocation. Any other never sees that, and so
+/// has its bound tested by it.
+const MOST_FROM_SCRATCH: usize = 150;
+const NO_SHARE: &str = "the file's time limit went to hotter functions";
 
 #[derive(Serialize, Deserialize)]
 pub struct CompileJob {
     pub limit: Limit,
+    pub file_limit: Option<Duration>,
+    /// This function's share of the file's limit.
+    pub granted: Option<Duration>,
+    pub keeps_ours: bool,
     pub threads: Option<NonZeroUsize>,
     /// The hash of the command's code. Without one, nothing is cached.
     pub build: Option<String>,
@@ -44,8 +53,8 @@ pub struct CompileJob {
 enum Setback {
     Obstacle(Obstacle),
     InternalError(String),
-    /// LLVM's allocation has none, so ours could be worse for all we know.
-    NoPrice,
+    /// LLVM's allocation is the cheaper, or has no price and cannot be measured either.
+    Outdone,
 }
 
 impl From<Obstacle> for Setback {
@@ -66,9 +75,21 @@ impl From<Diagnostic> for Setback {
 }
 
 impl CompileJob {
+    /// Takes the function's share of the file's limit, if there is one.
+    pub fn allot(&mut self, exchange: &Exchange, function: &str) -> Result<(), Diagnostic> {
+        if let (Some(whole), Limit::Time(most)) = (self.file_limit, self.limit) {
+            self.granted = Some(schedule::grant(exchange, function, whole)?.min(most));
+        }
+        Ok(())
+    }
+
+    fn own_limit(&self) -> Limit {
+        self.granted.map_or(self.limit, Limit::Time)
+    }
+
     /// After so long, the function goes to LLVM whatever we are doing.
     pub fn patience(&self) -> Option<Duration> {
-        match self.limit {
+        match self.own_limit() {
             Limit::Time(limit) => limit.checked_add(GRACE),
             Limit::Effort(_) => None,
         }
@@ -76,51 +97,66 @@ impl CompileJob {
 
     /// The time limit counts from `start`.
     pub fn run(&self, translated: &TranslatedFunction, start: Instant) -> Answer {
-        let (engine, greedy) = &translated.rivals[0];
+        let greedy = &translated.rivals[0].1;
         let mut report = FunctionReport {
             instructions: Some(translated.document().0.program.insts.len()),
             greedy_cost: greedy.as_ref().ok().and_then(Solution::cost),
             greedy_obstacle: greedy.as_ref().err().cloned(),
             ..FunctionReport::default()
         };
-        let edits = self
-            .allocate(translated, start, &mut report)
-            .unwrap_or_else(|setback| {
+        let (edits, contest) = match self.allocate(translated, start, &mut report) {
+            Ok(candidates) if self.holds_contest(translated) => {
+                let contest = Contest {
+                    report: report.clone(),
+                    candidates: candidates.len(),
+                };
+                (Some(json!({ "candidates": candidates })), Some(contest))
+            }
+            Ok(candidates) => (candidates.into_iter().next(), None),
+            Err(setback) => {
                 match setback {
                     Setback::Obstacle(obstacle) => report.obstacle = Some(obstacle),
                     Setback::InternalError(error) => report.fail(error),
-                    Setback::NoPrice => {}
+                    Setback::Outdone => {}
                 }
                 if !translated.defeats_greedy {
-                    (report.status, report.engine) =
-                        (Some(Status::Feasible.name()), Some(engine.clone()));
+                    report.take_greedy();
                 }
-                (report.cost, report.banks) = (report.greedy_cost, None);
-                translated.edits_for_greedy()
-            });
+                (translated.edits_for_greedy(), None)
+            }
+        };
         Answer {
             outcome: json!(report),
             edits,
+            contest,
         }
     }
 
+    /// Whether the final code decides. Otherwise the prices of the allocations do.
+    fn holds_contest(&self, translated: &TranslatedFunction) -> bool {
+        translated.has_final_code() && !translated.defeats_greedy && !self.keeps_ours
+    }
+
+    /// Returns the candidates for the function's edits.
     fn allocate(
         &self,
         translated: &TranslatedFunction,
         start: Instant,
         report: &mut FunctionReport,
-    ) -> Result<Option<Value>, Setback> {
-        let greedy = match &translated.rivals[0].1 {
-            Ok(greedy) => Some(greedy),
-            Err(_) if translated.defeats_greedy => None,
-            Err(_) => return Err(Setback::NoPrice),
-        };
+    ) -> Result<Vec<Value>, Setback> {
+        let is_by_price =
+            !translated.has_final_code() && !translated.defeats_greedy && !self.keeps_ours;
+        if is_by_price && report.greedy_cost.is_none() {
+            return Err(Setback::Outdone);
+        }
+        if self.granted == Some(Duration::ZERO) && !translated.defeats_greedy {
+            report.notes.push(NO_SHARE.into());
+            return Err(Setback::Outdone);
+        }
         let ours = self.recall_or_search(translated, start, report)?;
         if let Some(error) = ours.internal_error() {
             return Err(Setback::InternalError(error.into()));
         }
-        // The search never sees LLVM's allocation, so that each function is an outside test of the
-        // bound.
         if let Some(cost) = report.greedy_cost
             && (ours.status == Status::Infeasible || Some(cost) < ours.lower_bound)
         {
@@ -129,32 +165,25 @@ impl CompileJob {
             )));
         }
         (report.lower_bound, report.notes) = (ours.lower_bound, ours.notes.clone());
-        let cheaper = greedy.filter(|greedy| ours.cost.is_none() || greedy.cost < ours.cost);
-        let best = cheaper.unwrap_or(&ours);
-        if best.status == Status::Infeasible {
-            report.status = Some(best.status.name());
+        report.our_cost = ours.cost;
+        if ours.status == Status::Infeasible {
+            report.status = Some(ours.status.name().into());
             let why = translated
                 .shortage()
                 .unwrap_or_else(|| self.conflict(translated, start));
             return Err(format!("constraints that are proved infeasible: {why}").into());
         }
-        let edits = if cheaper.is_some() {
-            translated.edits_for_greedy()
-        } else {
-            Some(translated.edits(best)?)
-        };
-        report.status = Some(
-            if best.cost == ours.lower_bound {
-                Status::Optimal
-            } else {
-                Status::Feasible
-            }
-            .name(),
-        );
-        (report.cost, report.engine) = (best.cost, best.engine.clone());
-        report.banks =
-            (translated.kind() == Kind::Banks).then(|| BankReport::new(translated, best));
-        Ok(edits)
+        let is_dearer = is_by_price && report.greedy_cost < ours.cost;
+        if let Ok(greedy) = &translated.rivals[0].1
+            && (ours.cost.is_none() || is_dearer)
+        {
+            report.banks = BankReport::new(translated, greedy);
+            return Err(Setback::Outdone);
+        }
+        let candidates = translated.edits(&ours)?;
+        report.take(ours.engine.clone(), ours.cost);
+        report.banks = BankReport::new(translated, &ours);
+        Ok(candidates)
     }
 
     fn conflict(&self, translated: &TranslatedFunction, start: Instant) -> String {
@@ -220,7 +249,7 @@ impl CompileJob {
     }
 
     fn budget(&self, start: Instant) -> Budget {
-        let left = match self.limit {
+        let left = match self.own_limit() {
             Limit::Time(limit) => Limit::Time(limit.saturating_sub(start.elapsed())),
             effort => effort,
         };
@@ -239,6 +268,9 @@ impl CompileJob {
         }
         let mut options = Options::default();
         options.threads = self.threads;
+        if instance.program.insts.len() > MOST_FROM_SCRATCH {
+            options.start = translated.rivals[0].1.clone().ok();
+        }
         let found = punctual(instance, &self.budget(start), solving(options.clone()))?;
         if found.status != Status::Unknown || found.internal_error().is_some() {
             return Ok(found);
@@ -256,9 +288,10 @@ impl CompileJob {
 
     fn cache_file(&self, translated: &TranslatedFunction) -> Option<PathBuf> {
         let key = format!(
-            "{} {:?} {}",
+            "{} {:?} {:?} {}",
             self.build.as_ref()?,
             self.limit,
+            self.file_limit,
             translated.document().1
         );
         Some(

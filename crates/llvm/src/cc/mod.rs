@@ -1,13 +1,17 @@
 //! Compiles as clang does, but with our allocations.
 
+mod contest;
 mod job;
 mod report;
+mod schedule;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
+pub use contest::Contest;
 pub use job::CompileJob;
 use oa_core::atomic::destination;
 use oa_core::budget::Budget;
@@ -29,6 +33,10 @@ pub struct CompileOptions {
     pub cost: PathBuf,
     /// For each function.
     pub limit: Limit,
+    /// For all functions of one file.
+    pub file_limit: Option<Duration>,
+    /// Use our allocation even if LLVM's ends as better code.
+    pub keeps_ours: bool,
     pub threads: Option<NonZeroUsize>,
     pub uses_cache: bool,
     /// It gets a line of JSON about each function.
@@ -58,6 +66,9 @@ pub fn compile(
     }
     let job = CompileJob {
         limit: options.limit,
+        file_limit: options.file_limit,
+        granted: None,
+        keeps_ours: options.keeps_ours,
         // A build runs several compilers at once.
         threads: options.threads.or(NonZeroUsize::new(2)),
         build: build_to_cache_for(options),

@@ -3,40 +3,46 @@
 use std::collections::BTreeSet;
 
 use oa_core::cost::Cost;
+use oa_core::problem::Kind;
+use oa_core::status::Status;
 use oa_host::plain;
 use oa_search::supervision::{Progress, ProgressObserver};
 use oa_solution::{Solution, check};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::contest::FinalCode;
 use crate::Obstacle;
 use crate::banks::MOVE_COST;
 use crate::clang::log::{FunctionLog, internal_error_warning};
 use crate::clang::translated::TranslatedFunction;
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FunctionReport {
     pub function: String,
-    /// Why the function was left to LLVM, unless that is the price of LLVM's allocation, or its
-    /// lack of one.
+    /// Why the function was left to LLVM, unless a comparison decided.
     pub obstacle: Option<Obstacle>,
     pub internal_error: Option<String>,
     pub instructions: Option<usize>,
-    pub status: Option<&'static str>,
+    pub status: Option<String>,
     /// Whose allocation the function has.
     pub engine: Option<String>,
     pub cost: Option<Cost>,
     pub lower_bound: Option<Cost>,
+    /// What the search reached, whoever's allocation the function has.
+    pub our_cost: Option<Cost>,
     pub greedy_cost: Option<Cost>,
     pub greedy_obstacle: Option<Obstacle>,
+    pub our_code: Option<FinalCode>,
+    pub greedy_code: Option<FinalCode>,
     pub notes: Vec<String>,
     pub cached: bool,
     pub seconds: f64,
-    #[serde(flatten)]
+    #[serde(flatten, skip_deserializing)]
     pub banks: Option<BankReport>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct BankReport {
     moves: Option<Cost>,
     greedy_moves: Option<Cost>,
@@ -45,6 +51,21 @@ pub struct BankReport {
 }
 
 impl FunctionReport {
+    /// Records whose allocation the function gets.
+    pub fn take(&mut self, engine: Option<String>, cost: Option<Cost>) {
+        let is_proved = cost.is_some() && cost == self.lower_bound;
+        let status = if is_proved {
+            Status::Optimal
+        } else {
+            Status::Feasible
+        };
+        (self.status, self.engine, self.cost) = (Some(status.name().into()), engine, cost);
+    }
+
+    pub fn take_greedy(&mut self) {
+        self.take(Some("llvm-greedy".into()), self.greedy_cost);
+    }
+
     pub fn fail(&mut self, internal_error: String) {
         (self.status, self.lower_bound) = (None, None);
         self.obstacle = Some("an internal error".into());
@@ -54,7 +75,10 @@ impl FunctionReport {
 }
 
 impl BankReport {
-    pub fn new(translated: &TranslatedFunction, applied: &Solution) -> Self {
+    pub fn new(translated: &TranslatedFunction, applied: &Solution) -> Option<Self> {
+        if translated.kind() != Kind::Banks {
+            return None;
+        }
         let moves = |solution: &Solution| {
             let cost = check(translated.document().0, solution)
                 .ok()?
@@ -63,12 +87,12 @@ impl BankReport {
         };
         let [greedy_moves, fast_moves] =
             [0, 1].map(|rival| translated.rivals[rival].1.as_ref().ok().and_then(moves));
-        Self {
+        Some(Self {
             moves: moves(applied),
             greedy_moves,
             fast_moves,
             mappings: translated.mappings_in(applied),
-        }
+        })
     }
 }
 

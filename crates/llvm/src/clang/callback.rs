@@ -14,11 +14,14 @@ use super::log::Event;
 use super::translated::Description;
 use super::{Exchange, Job, Request};
 use crate::Obstacle;
+use crate::cc::Contest;
 
 pub struct Answer {
     pub outcome: Value,
     /// Without any, LLVM takes the function.
     pub edits: Option<Value>,
+    /// If the edits are candidates, the plugin measures each and calls again.
+    pub contest: Option<Contest>,
 }
 
 /// Why a function has no answer.
@@ -32,9 +35,15 @@ enum Failure {
 /// too.
 pub fn callback(folder: &Path, function: &str) -> Result<(), Diagnostic> {
     let (start, exchange) = (Instant::now(), Exchange(folder));
-    let request: Request = exchange
+    let mut request: Request = exchange
         .read("request")
         .ok_or_else(|| refusal("only the plugin runs this", "use `import` or `cc`"))?;
+    if let Some(contest) = exchange.read::<Contest>("contest") {
+        return conclude(&exchange, contest.decide(&exchange, request.pricing), start);
+    }
+    if let Job::Compile(job) = &mut request.job {
+        job.allot(&exchange, function)?;
+    }
     let patience = match &request.job {
         Job::Compile(job) if exchange.failure("greedy").is_none() => job.patience(),
         _ => None,
@@ -52,18 +61,24 @@ pub fn callback(folder: &Path, function: &str) -> Result<(), Diagnostic> {
         )))),
     };
     let event = match ending {
-        Ok(Ok(Answer { outcome, edits })) => {
-            if let Some(edits) = edits {
-                exchange.write("edits", &edits)?;
-            }
-            Event::Outcome(outcome)
-        }
+        Ok(Ok(answer)) => return conclude(&exchange, answer, start),
         Ok(Err(Failure::Obstacle(obstacle))) => Event::Obstacle(obstacle),
         Ok(Err(Failure::Internal(error))) => Event::InternalError(error),
         Ok(Err(Failure::Refusal(error))) => return Err(error),
         Err(_) => Event::Obstacle("the time limit".into()),
     };
     exchange.log(&event)?;
+    exchange.log(&Event::Seconds(start.elapsed().as_secs_f64()))
+}
+
+fn conclude(exchange: &Exchange, answer: Answer, start: Instant) -> Result<(), Diagnostic> {
+    if let Some(edits) = &answer.edits {
+        exchange.write("edits", edits)?;
+    }
+    if let Some(contest) = &answer.contest {
+        exchange.write("contest", contest)?;
+    }
+    exchange.log(&Event::Outcome(answer.outcome))?;
     exchange.log(&Event::Seconds(start.elapsed().as_secs_f64()))
 }
 

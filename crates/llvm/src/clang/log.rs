@@ -46,7 +46,7 @@ pub fn read(text: &str) -> Vec<FunctionLog> {
             (Event::InternalError(error), Some(last)) => {
                 _ = last.internal_error.get_or_insert(error)
             }
-            (Event::Seconds(seconds), Some(last)) => last.seconds = seconds,
+            (Event::Seconds(seconds), Some(last)) => last.seconds += seconds,
             (_, None) => {}
         }
     }

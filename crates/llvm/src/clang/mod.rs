@@ -1,7 +1,7 @@
 //! Runs clang. It loads the plugin, which calls the `optimal-alloc` command back for each function.
 
 pub mod callback;
-mod exchange;
+pub mod exchange;
 pub mod log;
 pub mod plan;
 pub mod toolchain;
@@ -37,10 +37,11 @@ const GLOBAL_ISEL: [&str; 3] = [
     "-regbankselect-greedy",
 ];
 
-/// The plugin reads `banks`, `modelled`, `rivals` and `command`.
+/// The plugin reads `banks`, `wants_heat`, `modelled`, `rivals` and `command`.
 #[derive(Serialize, Deserialize)]
 struct Request {
     banks: bool,
+    wants_heat: bool,
     modelled: serde_json::Value,
     rivals: Vec<String>,
     command: Vec<String>,
@@ -99,6 +100,7 @@ impl Invocation<'_> {
         let command = self.executable.words().chain(subcommand);
         let request = Request {
             banks: self.banks,
+            wants_heat: matches!(&self.job, Job::Compile(job) if job.file_limit.is_some()),
             modelled: serde_json::from_str(MODELLED).expect("the list is JSON"),
             rivals: self.job.rivals().iter().map(|&name| name.into()).collect(),
             command: command.map(|word| word.to_string_lossy().into()).collect(),

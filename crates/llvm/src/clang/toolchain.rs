@@ -31,12 +31,16 @@ const SOURCES: &[(&str, &str)] = &embedded!(
     "coverage.h",
     "describe.h",
     "exchange.h",
+    "heat.h",
+    "meter.h",
     "phase.h",
+    "pipeline.h",
     "registers.h",
     "registries.h",
     "rival.h",
     "sandbox.h",
-    "subject.h"
+    "subject.h",
+    "variables.h"
 );
 
 pub struct Toolchain {

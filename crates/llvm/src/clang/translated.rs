@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use oa_core::instance::Instance;
 use oa_core::problem::Kind;
 use oa_solution::Solution;
@@ -9,10 +10,14 @@ use serde_json::{Value, json};
 
 use super::{Exchange, Request};
 use crate::Obstacle;
+use crate::architecture::Architecture;
 use crate::banks::{BankTranslation, Selected};
-use crate::description::{Allocated, Function};
+use crate::description::{Allocated, Function, Phase};
+use crate::document::applicable;
 use crate::translation::Translation;
 
+/// Later passes make more of one choice of registers than of another, and only trying tells.
+const RECOLOURINGS: u64 = 2;
 const UNFINISHED: &str = "an allocator that ran out of time or memory";
 
 /// What the plugin wrote.
@@ -74,11 +79,26 @@ impl TranslatedFunction<'_> {
         }
     }
 
-    pub fn edits(&self, solution: &Solution) -> Result<Value, Obstacle> {
-        match &self.translation {
-            EitherTranslation::Registers(own) => own.edits(solution),
-            EitherTranslation::Banks(own) => own.edits(solution),
+    /// Ways to carry the solution out, all at its cost or less, and the likely best first.
+    pub fn edits(&self, solution: &Solution) -> Result<Vec<Value>, Obstacle> {
+        let own = match &self.translation {
+            EitherTranslation::Registers(own) => own,
+            EitherTranslation::Banks(own) => return Ok(vec![own.edits(solution)?]),
+        };
+        let allocation = applicable(&own.instance, solution)?;
+        // Other registers could cost waves.
+        if own.function.phase == Phase::Gpu {
+            return Ok(vec![own.edits(allocation)?]);
         }
+        let renamed = (0..RECOLOURINGS).map(|seed| own.edits(&own.recoloured(allocation, seed)));
+        let all: Vec<_> = renamed.chain([own.edits(allocation)]).try_collect()?;
+        Ok(all.into_iter().unique().collect())
+    }
+
+    /// Whether the plugin can measure the code that an allocation ends as. A GPU's says nothing of
+    /// its waves.
+    pub fn has_final_code(&self) -> bool {
+        matches!(&self.translation, EitherTranslation::Registers(own) if own.function.phase != Phase::Gpu)
     }
 
     /// They have the plugin run LLVM's own pass, so that the function is just as clang makes it.
@@ -117,7 +137,7 @@ fn registers<'a>(
 ) -> Result<TranslatedFunction<'a>, Obstacle> {
     let translation = Translation::new(
         function,
-        &request.pricing.on(&function.triple),
+        &request.pricing.on(function.architecture()),
         request.job.origin(),
     )?;
     let rival = |name: &String| {
@@ -145,7 +165,7 @@ fn banks<'a>(
     let translation = BankTranslation::new(
         fast,
         greedy.as_ref(),
-        &request.pricing.on(&fast.triple),
+        &request.pricing.on(Architecture::of_triple(&fast.triple)),
         request.job.origin(),
     )?;
     let rivals =

@@ -67,6 +67,7 @@ impl ImportJob {
         Ok(Answer {
             outcome: json!(written),
             edits: None,
+            contest: None,
         })
     }
 

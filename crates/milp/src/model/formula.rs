@@ -131,6 +131,10 @@ impl Formula {
         terms.iter().map(most).sum()
     }
 
+    pub fn most_of(&self, sum: &Sum) -> i64 {
+        self.most(&sum.terms) + sum.constant
+    }
+
     /// A new variable that is 0 or 1.
     pub fn flag(&mut self) -> Var {
         self.count(1)
@@ -172,6 +176,14 @@ impl Formula {
         self.fixed_weight += times(sum.constant);
         for (var, factor) in sum.terms {
             self.variables[var].weight += times(factor.into());
+        }
+    }
+
+    /// Divides every weight, rounding down.
+    pub fn divide_weights(&mut self, divisor: u128) {
+        self.fixed_weight /= divisor;
+        for variable in self.variables.values_mut() {
+            variable.weight /= divisor;
         }
     }
 

@@ -24,7 +24,7 @@ impl Driver<'_> {
         })
     }
 
-    fn run_engines(self, incumbent: &mut Incumbent) -> Result<(), Stopped> {
+    pub(super) fn run_engines(self, incumbent: &mut Incumbent) -> Result<(), Stopped> {
         let engine = self.options.engine;
         if let Some(baseline) = engine.baseline() {
             if let Some(feature) = self.run_baseline(engine.name(), baseline, incumbent)? {

@@ -10,7 +10,7 @@
 //! | `fewest_registers` | `fewest` | bisects on the number of registers |
 //! | `price_pins` | `what_if` | solves without the pins, and then with them |
 //! | `allocate` | here | finds the least cost of one problem |
-//! | `allocate_by_tiers` | `tiers` | takes occupancy costs apart into problems without any |
+//! | `allocate_by_tiers` | `tiers` | takes occupancy costs and frames apart into problems without any |
 //! | `allocate_by_engines` | `engines` | runs the engines, which report to the incumbent |
 //! | `team::run` | `team` | runs `auto`'s search for a bound beside its search for allocations |
 //!

@@ -1,4 +1,5 @@
-//! Solves a problem with occupancy costs, tier by tier. [`Tiers`] has the argument for the bound.
+//! Solves a problem with occupancy costs or frames, tier by tier. [`Tiers`] has the argument for the
+//! bound.
 
 use std::sync::Arc;
 
@@ -6,10 +7,13 @@ use cranelift_entity::SecondaryMap;
 use oa_analysis::{Incumbent, Offers};
 use oa_core::allocation::Allocation;
 use oa_core::budget::Stopped;
+use oa_core::cost::Cost;
 use oa_core::format::Diagnostic;
+use oa_core::instance::Instance;
 use oa_core::problem::Problem;
 use oa_core::status::Status;
-use oa_exact::tiers::{Attempt, Tier, Tiers};
+use oa_exact::NO_SLOT_LAYOUT;
+use oa_exact::tiers::{self, Tier, Tiers};
 use oa_solution::Solution;
 
 use super::{Driver, Observer};
@@ -20,13 +24,8 @@ const MOST_PARTS: usize = 3;
 
 impl Driver<'_> {
     pub(super) fn has_tiers(self) -> bool {
-        let has_prices = self
-            .instance
-            .target
-            .files
-            .values()
-            .any(|file| !file.occupancy_costs.is_empty());
-        has_prices && !Engine::HEURISTICS.contains(&self.options.engine)
+        tiers::are_needed(&self.instance.target, &self.instance.program)
+            && !Engine::HEURISTICS.contains(&self.options.engine)
     }
 
     /// The incumbent of the whole problem prices and checks what each tier finds.
@@ -37,25 +36,29 @@ impl Driver<'_> {
         observer: Observer,
     ) -> Result<Solution, Diagnostic> {
         self.improve(problem, start, observer, |incumbent| {
-            self.run_tiers(problem, incumbent)
+            self.run_tiers(incumbent)
         })
     }
 
-    fn run_tiers(self, problem: &Problem, incumbent: &mut Incumbent) -> Result<(), Stopped> {
-        let mut unpriced = self.instance.clone();
-        for file in unpriced.target.files.values_mut() {
-            file.occupancy_costs.clear();
-        }
-        let mut tiers = Tiers::new(&self.instance.target, &self.instance.program);
+    fn run_tiers(self, incumbent: &mut Incumbent) -> Result<(), Stopped> {
+        let mut tiers = Tiers::new(incumbent.task().target, incumbent.task().program);
         let mut found = SecondaryMap::<Tier, Option<Arc<Allocation>>>::new();
+        // The first tier is the widest, and so allows any start.
+        let mut start = incumbent.known().best.clone().map(|best| best.1);
+        let (mut instance, mut cutoff) = (self.instance.clone(), None::<Cost>);
         while !incumbent.is_settled() {
             self.budget.spend(0)?;
-            let Attempt {
-                tier,
-                reserved,
-                open,
-            } = tiers.next(incumbent.aim()).ok_or(Stopped)?;
-            let start = found[tier].take().map(Arc::unwrap_or_clone);
+            let attempt = tiers.next(incumbent.aim()).ok_or(Stopped)?;
+            let tier = attempt.tier;
+            let start = start.take().or(found[tier].take());
+            let own_cutoff = cutoff.map(|cost| {
+                Cost::from_thousandths(cost.thousandths() - attempt.price.thousandths())
+            });
+            instance = Instance {
+                target: attempt.target,
+                program: attempt.program,
+                ..instance
+            };
             let mut learn = |solution: &Solution| {
                 if let Some(allocation) = &solution.allocation {
                     let earlier = found[tier].replace(allocation.clone());
@@ -70,20 +73,27 @@ impl Driver<'_> {
                     incumbent,
                 );
             };
-            let share = self.budget.share(open.min(MOST_PARTS) as u32);
+            let share = self.budget.share(attempt.open.min(MOST_PARTS) as u32);
             let driver = Driver {
-                instance: &unpriced,
+                instance: &instance,
                 budget: &share,
                 ..self
             };
-            let last = driver.allocate_by_engines(&problem.without(reserved), start, &mut learn);
-            if let Ok(Solution {
-                internal_error: Some(error),
-                ..
-            }) = last
-            {
-                incumbent.withdraw(error);
+            let start = start.map(Arc::unwrap_or_clone);
+            let last = driver.improve(&Problem::default(), start, &mut learn, |own| {
+                own.cutoff = own_cutoff;
+                driver.run_engines(own)
+            });
+            if let Ok(last) = last {
+                let is_stuck = last.notes.iter().any(|note| note == NO_SLOT_LAYOUT);
+                if is_stuck && incumbent.known().notes.is_empty() {
+                    incumbent.note(NO_SLOT_LAYOUT);
+                }
+                if let Some(error) = last.internal_error {
+                    incumbent.withdraw(error);
+                }
             }
+            cutoff = incumbent.aim();
         }
         Ok(())
     }

@@ -5,11 +5,11 @@ mod writing;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use itertools::Itertools;
-use oa_core::format::Diagnostic;
+use oa_core::format::{Diagnostic, form_tree};
 use oa_core::instance::Instance;
 use oa_core::program::{Inst, Program, Value};
-use oa_core::target::{FileId, OpId, RegisterSet, TypeId};
-use serde_json::Value as Tree;
+use oa_core::target::{FileId, Op, OpId, RegisterSet, TypeId};
+use serde_json::{Value as Tree, json};
 
 #[derive(Clone)]
 pub struct EditableInstance {
@@ -35,6 +35,15 @@ pub struct Requirement {
 
 fn tree_of(instance: &Instance) -> Tree {
     serde_json::from_str(&instance.to_json()).expect("an instance is JSON")
+}
+
+/// Its text, unless it is derived. The program is written without parts and flags.
+fn tree_of_op(instance: &Instance, op: &Op, written: &mut Tree) -> Tree {
+    if !op.is_derived && op.flags.is_empty() {
+        return written[&op.name].take();
+    }
+    let forms = op.forms.iter().map(|form| form_tree(instance, form));
+    json!({ "forms": forms.collect_vec(), "pure": op.pure, "terminator": op.terminator })
 }
 
 /// The instance that reserves these registers itself.
@@ -63,7 +72,7 @@ impl EditableInstance {
                 .target
                 .ops
                 .values()
-                .map(|op| (op.name.clone(), ops[&op.name].take()))
+                .map(|op| (op.name.clone(), tree_of_op(instance, op, &mut ops)))
                 .collect(),
             files: instance
                 .target

@@ -143,6 +143,7 @@ impl Writer<'_> {
             "params": params.collect_vec(),
             "code": data.insts.iter().map(|&inst| self.line(inst)).collect_vec(),
             "frozen": self.regions(data),
+            "frame": self.editable.program.frames.contains(&block).then_some(true),
             "next": data.outgoing.iter().map(|&edge| self.edge(edge)).collect_vec(),
         }))
     }

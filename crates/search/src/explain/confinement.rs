@@ -8,7 +8,7 @@ use oa_analysis::Task;
 use oa_analysis::liveness::{Demand, Liveness};
 use oa_core::budget::checkpoint;
 use oa_core::program::{Inst, Origin, Value};
-use oa_core::target::{Move, Place};
+use oa_core::target::Place;
 
 /// A moment at which some values each need a location of their own.
 pub struct Moment {
@@ -100,13 +100,14 @@ pub fn reachable(task: &Task) -> SecondaryMap<Value, Place> {
                 .iter()
                 .filter(|&(id, _)| target.moves[id].carries(data.ty))
             {
-                let from = if target.moves[id].is_swap {
-                    Move::DST
-                } else {
-                    Move::SRC
-                };
-                if !recipe.place(from).intersection(&places[value]).is_empty() {
-                    sources.push(target.narrow(recipe.place(Move::DST), data.ty));
+                for lane in target.moves[id].lanes() {
+                    if !recipe
+                        .place(lane.from)
+                        .intersection(&places[value])
+                        .is_empty()
+                    {
+                        sources.push(target.narrow(recipe.place(lane.to), data.ty));
+                    }
                 }
             }
             let place: Place = [&places[value]]

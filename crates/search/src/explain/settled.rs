@@ -11,12 +11,12 @@ use itertools::Itertools;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::cost::Cost;
-use oa_core::format::place_of_width;
+use oa_core::format::{form_tree, place_of_width};
 use oa_core::instance::Instance;
 use oa_core::program::{
     Block, BlockData, Edge, EdgeData, Frozen, Inst, InstData, Origin, Value, ValueData,
 };
-use oa_core::target::{Location, Move, MoveId, OpId};
+use oa_core::target::{Lane, Location, Move, MoveId, OpId};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 use serde_json::{Value as Tree, json};
@@ -227,13 +227,15 @@ impl<'a> Settled<'a> {
                     .editable
                     .ops
                     .push((target.moves[id].name.clone(), self.as_op(id, at)));
-                if target.moves[id].is_swap {
-                    let arriving = |from, to: usize| {
-                        held(from).filter(|&own| {
-                            target.admits(self.editable.program.values[own].ty, at[to])
+                let mv = &target.moves[id];
+                if !mv.is_copy() {
+                    let arriving = |lane: Lane| {
+                        held(lane.from).filter(|&own| {
+                            let ty = self.editable.program.values[own].ty;
+                            target.admits(ty, at[lane.to]) && mv.carries(ty)
                         })
                     };
-                    let carried = vec![arriving(1, 0), arriving(0, 1)];
+                    let carried = mv.lanes().map(arriving).collect_vec();
                     self.insert(step, block, edge, op, carried.clone(), carried)
                 } else {
                     let carried = [held(Move::SRC)]
@@ -344,6 +346,9 @@ impl<'a> Settled<'a> {
             &self.instance.target.moves[id],
             &self.editable.target["moves"][id.index()],
         );
+        if mv.is_group() {
+            return form_tree(self.instance, &mv.form);
+        }
         let place = |key: &str| written[key].as_str().unwrap_or_default();
         if mv.is_swap {
             let place = place_of_width(self.instance, place("swap"), at[0].width);

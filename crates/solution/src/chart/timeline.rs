@@ -5,7 +5,7 @@ use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::cost::MoveKind;
 use oa_core::instance::Instance;
 use oa_core::program::{Block, Value};
-use oa_core::target::{Location, Move};
+use oa_core::target::{Lane, Location};
 use rustc_hash::FxHashMap;
 
 /// A value in a location, from its write to its last read. A step acts in the middle of its column.
@@ -124,12 +124,8 @@ impl ChartTimeline {
                     .collect()
             }
             Action::Move { id, .. } | Action::Swap { id, .. } => {
-                let both_ways = [
-                    (at[Move::SRC], at[Move::DST]),
-                    (at[Move::DST], at[Move::SRC]),
-                ];
-                let ways = &both_ways[..1 + usize::from(target.moves[id].is_swap)];
-                let carry = |&(source, destination): &(Location, Location)| {
+                let carry = |lane: Lane| {
+                    let (source, destination) = (at[lane.from], at[lane.to]);
                     let kind = Some(target.move_kind(source, destination));
                     self.insertions.push(Insertion {
                         time,
@@ -139,7 +135,7 @@ impl ChartTimeline {
                     });
                     (destination, self.read(held, source, time))
                 };
-                ways.iter().map(carry).collect()
+                target.moves[id].lanes().map(carry).collect()
             }
         };
         let overwritten = || form.defs().chain(form.temps()).map(|operand| at[operand]);

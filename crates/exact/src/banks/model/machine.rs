@@ -122,7 +122,7 @@ impl<'a> BankMachine<'a> {
             .target
             .moves
             .iter()
-            .filter(|(_, mv)| mv.carries(ty));
+            .filter(|(_, mv)| mv.carries(ty) && !mv.is_group());
         for (id, mv) in carrying.sorted_by_key(|(_, mv)| (mv.form.cost, mv.is_swap)) {
             let sources = self.touched(mv.form.place(Move::SRC), ty);
             let destinations = self.touched(mv.form.place(Move::DST), ty);

@@ -200,9 +200,7 @@ impl<'a> GapSearch<'a> {
                 && !step.saves.iter().any(|own| question.unsaved.contains(own))
         };
         let usable = table.all.iter().filter(is_usable).collect_vec();
-        let per_copy = |step: &&Transition| {
-            Price::from_halves(step.price.halves() / step.gains.count_ones(..) as u64)
-        };
+        let per_copy = |step: &&Transition| step.price.shared_by(step.gains.count_ones(..));
         let wanted = question.goal.iter().map(|copy| copy.1).unique();
         let impure = wanted.filter(|&value| self.task.pure_origin(value).is_none());
         let copies_of = |value| table.set_of(table.copies.iter().filter(|copy| copy.1 == value));

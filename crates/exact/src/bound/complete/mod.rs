@@ -41,6 +41,8 @@ const NO_GOODS_PER_STEP: usize = 30;
 /// The gap search's first allowance in a gap. It doubles each time that it does not suffice.
 const FIRST_EFFORT: usize = 200_000;
 
+pub const NO_SLOT_LAYOUT: &str = "the bound takes it that any slots can be neighbours";
+
 pub(super) fn run(
     search: &mut Search,
     layout: &Layout,
@@ -51,7 +53,7 @@ pub(super) fn run(
     }
     let webs = Webs::new(search.task);
     let mut prover = CompleteProver::default();
-    while !search.incumbent.is_settled() {
+    while !search.incumbent.is_settled() && !prover.is_stuck {
         prover.round(search, layout, &webs, optimiser)?;
     }
     Ok(())
@@ -64,6 +66,8 @@ pub struct CompleteProver {
     /// How often each gap has given no-goods.
     faults: SecondaryMap<Gap, usize>,
     slot_level: SlotLevel,
+    /// The lightest solution needs slots side by side that cannot be, which no row can say.
+    pub is_stuck: bool,
 }
 
 /// What made a solution lighter than any allocation that it gave.
@@ -93,6 +97,7 @@ impl Default for CompleteProver {
             efforts: SecondaryMap::with_default(FIRST_EFFORT),
             faults: SecondaryMap::new(),
             slot_level: SlotLevel::FIRST,
+            is_stuck: false,
         }
     }
 }
@@ -211,7 +216,10 @@ impl CompleteProver {
             self.follow_slots_closer(search.task, &plan, &relaxed);
             return Ok(Culprit::Slots);
         }
-        if undecided.is_empty() {
+        if undecided.is_empty() && search.task.has_slot_runs() {
+            search.incumbent.note(NO_SLOT_LAYOUT);
+            self.is_stuck = true;
+        } else if undecided.is_empty() {
             let error = "the complete model priced an allocation below its cost";
             search.incumbent.withdraw(error.into());
         }

@@ -15,7 +15,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use num_integer::Integer;
 use oa_analysis::{Held, Task};
 use oa_core::budget::{Budget, Stopped};
 use oa_core::program::{Frozen, Value};
@@ -24,7 +23,7 @@ use oa_milp::Sum;
 use rustc_hash::FxHashMap;
 
 use super::plan::nth_copies;
-use crate::model::{Condition, Frame, Gap, GapData, Model, Node, Point, Price, Weight};
+use crate::model::{Condition, Frame, Gap, GapData, Model, Node, Point, Price, Weight, price_unit};
 
 /// A dearer no-good, in units, would make an unwieldy row. Steps are spelled out instead.
 const LARGEST_PRICE: u64 = 1 << 10;
@@ -46,7 +45,7 @@ pub struct NoGood {
 
 impl NoGood {
     pub fn is_expressible(&self, task: &Task) -> bool {
-        self.price == Price::INFINITE || self.price.in_units_of(unit(task)) <= LARGEST_PRICE
+        self.price == Price::INFINITE || self.price.in_units_of(price_unit(task)) <= LARGEST_PRICE
     }
 
     /// 1 if the no-good applies to the gap, and otherwise at most 0. `None` if it never can.
@@ -129,25 +128,6 @@ fn add_copy_flags(model: &mut Model, node: Node) -> Vec<(Held, Sum)> {
     all
 }
 
-/// What every price of inserted code is a multiple of.
-fn unit(task: &Task) -> Price {
-    let moves = task.target.moves.values().map(|mv| {
-        if mv.is_swap {
-            Price::half_of(mv.form.cost)
-        } else {
-            Price::of(mv.form.cost)
-        }
-    });
-    let pure = task.target.ops.values().filter(|op| op.pure);
-    let remats = pure
-        .flat_map(|op| &op.forms)
-        .map(|form| Price::of(form.cost));
-    let divisor = moves
-        .chain(remats)
-        .fold(0, |divisor, price| price.halves().gcd(&divisor));
-    Price::from_halves(divisor.max(1))
-}
-
 /// Only the images that weigh less than `ceiling` are kept.
 pub fn apply(
     model: &mut Model,
@@ -156,7 +136,7 @@ pub fn apply(
     budget: &Budget,
 ) -> Result<(), Stopped> {
     let Frame { task, layout, .. } = model.frame;
-    let unit = unit(task);
+    let unit = price_unit(task);
     let mut flags = CopyFlags::default();
     for (gap, data) in layout.gaps.iter().filter(|(_, data)| data.is_open) {
         let affordable = affordable_units(model, data, unit, ceiling);

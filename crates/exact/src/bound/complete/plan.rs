@@ -14,7 +14,7 @@ use crate::model::{Choice, Copies, Frame, Gap, Model, Node, Point, Position};
 #[derive(Clone, Debug)]
 pub struct PlannedStep {
     pub step: Step,
-    /// For a swap, the value that each operand receives.
+    /// For a swap or a group move, the value that each def receives.
     pub arriving: Vec<Option<Value>>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
         }
         let mut arriving = Vec::new();
         if !choice.carried.is_empty() {
-            for operand in 0..2 {
+            for operand in task.recipe(choice.action).defs() {
                 let mut carried = choice.carried.iter();
                 let found = carried.find(|(_, arrives)| assignment.holds(&arrives[operand]));
                 arriving.push(found.map(|&(value, _)| value));

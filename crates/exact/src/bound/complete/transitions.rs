@@ -9,9 +9,8 @@ use itertools::Itertools;
 use oa_analysis::recipe::Pair;
 use oa_analysis::{Held, Task};
 use oa_core::allocation::{Action, Step};
-use oa_core::cost::Cost;
 use oa_core::program::{Frozen, Value};
-use oa_core::target::Location;
+use oa_core::target::{Lane, Location, Move};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -102,16 +101,19 @@ impl Transitions {
         };
         let mut seen = FxHashSet::default();
         let mut actions = task.insertions(values);
+        actions.retain(|&action| !frozen.unframed.meets(&task.recipe(action).clobbers));
         actions.sort_by_key(|&action| task.recipe(action).cost);
         for action in actions {
             let options = |operand: usize| {
                 let place = task.recipe(action).place(operand);
                 let mut own = locations(task.operand_value(action, operand));
-                own.retain(|&at| place.contains(at) && !frozen.contains(at.file));
+                own.retain(|&at| place.contains(at) && !frozen.forbids(at));
                 own
             };
             for operands in placements(task, action, options, &mut fuel)? {
-                for transition in table.of_step(task, values, Step { action, operands }) {
+                for transition in
+                    table.of_step(task, values, Step { action, operands }, &mut fuel)?
+                {
                     fuel = fuel.checked_sub(1)?;
                     if seen.insert(transition.effect()) {
                         table.all.push(transition);
@@ -136,7 +138,17 @@ impl Transitions {
         self.copies.binary_search(copy).is_ok()
     }
 
-    fn of_step(&self, task: &Task, values: &[Value], step: Step) -> Vec<Transition> {
+    /// `None` if the fuel runs out.
+    fn of_step(
+        &self,
+        task: &Task,
+        values: &[Value],
+        step: Step,
+        fuel: &mut usize,
+    ) -> Option<Vec<Transition>> {
+        if let Action::Move { id, value: None } = step.action {
+            return self.of_lanes(task, values, &task.target.moves[id], &step, fuel);
+        }
         let recipe = task.recipe(step.action);
         let held = |operand: usize| {
             Some((
@@ -144,9 +156,7 @@ impl Transitions {
                 task.operand_value(step.action, operand)?,
             ))
         };
-        let Some(result) = held(0) else {
-            return self.of_swap(task, values, &step);
-        };
+        let result = held(0).expect("any other step has a value");
         let destroyed = destroyed_uses(recipe);
         let read = |operand: usize| {
             Some(Read {
@@ -159,42 +169,52 @@ impl Transitions {
             step,
             arriving: Vec::new(),
         };
-        self.variants(task, planned, &reads, &[result])
+        Some(self.variants(task, planned, &reads, &[result]))
     }
 
-    /// For each pair of values that it may carry. `None` is a value that does not matter.
-    fn of_swap(&self, task: &Task, values: &[Value], step: &Step) -> Vec<Transition> {
-        let fits_both = |&value: &Value| step.operands.iter().all(|&at| self.has(&(at, value)));
-        let cargo = values
-            .iter()
-            .copied()
-            .filter(fits_both)
-            .map(Some)
-            .chain([None])
-            .collect_vec();
-        let copies = |contents: [Option<Value>; 2]| {
-            let held = step.operands.iter().zip(contents);
-            held.filter_map(|(&at, value)| Some((at, value?)))
+    /// For each choice of the values that a swap or a group move may carry. `None` is a value that
+    /// does not matter.
+    fn of_lanes(
+        &self,
+        task: &Task,
+        values: &[Value],
+        mv: &Move,
+        step: &Step,
+        fuel: &mut usize,
+    ) -> Option<Vec<Transition>> {
+        let at = &step.operands;
+        let cargo = |Lane { to, from }| {
+            let fits = |&value: &Value| {
+                mv.carries(task.ty(value))
+                    && self.has(&(at[to], value))
+                    && self.has(&(at[from], value))
+            };
+            let fitting = values.iter().copied().filter(fits);
+            fitting.map(Some).chain([None]).collect_vec()
         };
         let mut transitions = Vec::new();
-        for (&a, &b) in cargo
-            .iter()
-            .cartesian_product(&cargo)
-            .filter(|(a, b)| a != b)
-        {
-            let reads = copies([a, b])
-                .map(|copy| Read {
-                    copy,
-                    destroys: true,
-                })
-                .collect_vec();
+        for arriving in mv.lanes().map(cargo).multi_cartesian_product() {
+            let is_idle = arriving.iter().all_equal() && (mv.is_swap || arriving[0].is_none());
+            if is_idle {
+                continue;
+            }
+            *fuel = fuel.checked_sub(usize::from(mv.is_group()))?;
+            let (mut reads, mut writes) = (Vec::new(), Vec::new());
+            for (lane, value) in mv.lanes().zip(&arriving) {
+                let Some(value) = *value else { continue };
+                reads.push(Read {
+                    copy: (at[lane.from], value),
+                    destroys: mv.is_swap,
+                });
+                writes.push((at[lane.to], value));
+            }
             let planned = PlannedStep {
                 step: step.clone(),
-                arriving: vec![b, a],
+                arriving,
             };
-            transitions.extend(self.variants(task, planned, &reads, &copies([b, a]).collect_vec()));
+            transitions.extend(self.variants(task, planned, &reads, &writes));
         }
-        transitions
+        Some(transitions)
     }
 
     /// One transition for each count that the values can have in the unnamed slots that lose or
@@ -218,7 +238,7 @@ impl Transitions {
         let overwritten = self.copies.iter().filter(is_overwritten).collect_vec();
         let registers = written.iter().flat_map(|at| at.registers());
         let saves = registers
-            .filter(|&own| task.save_price(own) > Cost::ZERO)
+            .filter(|&own| task.has_save(own))
             .sorted()
             .dedup()
             .collect_vec();
@@ -277,7 +297,10 @@ impl Transitions {
                 if loses.contains(&below) {
                     return None;
                 }
-                needs.push(below);
+                // Another lane may have just made it.
+                if !gains.contains(&below) {
+                    needs.push(below);
+                }
             }
         }
         Some([needs, loses, gains])

@@ -266,7 +266,7 @@ impl<'a> Deadlock<'a> {
             && Condition::OccupantIsWritten.is_met(is_paid_for)
     }
 
-    /// Whether a swap can take the value out of a cell that is inside.
+    /// Whether a swap or a group move can take the value out of a cell that is inside.
     fn can_swap(&self, value: Value) -> bool {
         let (task, domain) = (self.plan.frame.task, self.plan.frame.cells.domain(value));
         let reaches_inside = |&zone: &ZoneIndex| {
@@ -278,7 +278,7 @@ impl<'a> Deadlock<'a> {
             .zones()
             .filter(reaches_inside)
             .flat_map(|zone| &task.zones.leaving[domain.zone(zone)])
-            .any(|way| task.target.moves[way.mv].is_swap)
+            .any(|way| !task.target.moves[way.mv].is_copy())
     }
 
     /// Whether the value must survive at the point, and the plan has nothing of it outside there.

@@ -27,6 +27,7 @@ pub struct Master<'a> {
     cuts: BTreeSet<Cut>,
     /// Where the last LP ended.
     pub basis: Basis,
+    pub merges_nodes: bool,
 }
 
 /// The parts of a [`Frame`] that change from round to round.
@@ -50,6 +51,7 @@ impl<'a> Master<'a> {
             anchors,
             cuts: BTreeSet::new(),
             basis: Basis::default(),
+            merges_nodes: true,
         }
     }
 
@@ -64,7 +66,11 @@ impl<'a> Master<'a> {
         Outline {
             cells: budget.timed("encoding", || Cells::pooled(task, webs, layout, focus)),
             merged: budget.timed("merging nodes", || {
-                MergedNodes::between(task, layout, webs, anchors)
+                if self.merges_nodes {
+                    MergedNodes::between(task, layout, webs, anchors)
+                } else {
+                    MergedNodes::none(layout)
+                }
             }),
         }
     }

@@ -56,6 +56,12 @@ pub(super) fn run(search: &mut Search, layout: &Layout, webs: &Webs) -> Result<(
     }
     let mut prover = PooledProver::new(search.task, layout, webs);
     while prover.round(search)? == Progress::Continues {}
+    // Only a model that keeps each write in its gap can charge a lone copy in full.
+    if search.task.has_group_moves() && !layout.is_sparse && !search.incumbent.is_settled() {
+        prover = PooledProver::new(search.task, layout, webs);
+        prover.master.merges_nodes = false;
+        while prover.round(search)? == Progress::Continues {}
+    }
     Ok(())
 }
 

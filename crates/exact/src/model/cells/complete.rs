@@ -7,7 +7,6 @@ use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use oa_analysis::Task;
 use oa_analysis::zones::Zone;
-use oa_core::cost::Cost;
 use oa_core::target::{FileId, Location};
 use rustc_hash::FxHashMap;
 
@@ -67,7 +66,7 @@ impl Cells {
         let mut pool_of = |register: Location| {
             *pools.entry(register).or_insert_with(|| {
                 let registers = [register].into_iter().collect();
-                add_atom(&mut self.pools, registers, task.save_price(register))
+                add_atom(&mut self.pools, registers, task)
             })
         };
         for data in self.all.values_mut().filter(|data| !data.is_unlimited) {
@@ -82,7 +81,7 @@ impl Cells {
         }
         // A clobber pays for a register even if no value can be in it.
         for register in finite_registers(task) {
-            if task.save_price(register) > Cost::ZERO {
+            if task.has_save(register) {
                 pool_of(register);
             }
         }

@@ -50,8 +50,9 @@ impl CellData {
 
 pub struct PoolData {
     pub registers: RegisterSet,
-    /// For each of its registers that is ever written. Pools that have one do not overlap.
-    pub save_price: Cost,
+    /// For each of its registers that is ever written, besides what their groups cost. `None` if
+    /// they are free. Pools that have one do not overlap.
+    pub save_price: Option<Cost>,
     /// The pools with a save price that it overlaps.
     pub priced: Vec<Pool>,
     /// How many of its registers are in none of those.
@@ -114,7 +115,7 @@ impl Cells {
     pub fn priced_pools(&self) -> impl Iterator<Item = (Pool, &PoolData)> {
         self.pools
             .iter()
-            .filter(|(_, data)| data.save_price > Cost::ZERO)
+            .filter(|(_, data)| data.save_price.is_some())
     }
 
     /// How many copies a cell can have, if the model counts them. Otherwise it only knows whether
@@ -168,13 +169,14 @@ impl Cells {
     }
 }
 
-/// Adds an atom: a pool whose registers all have one save price, and are in no other atom.
-fn add_atom(
-    pools: &mut PrimaryMap<Pool, PoolData>,
-    registers: RegisterSet,
-    save_price: Cost,
-) -> Pool {
-    let (priced, unpriced) = if save_price > Cost::ZERO {
+/// Adds an atom: a pool whose registers all have one save price and the same groups of saves, and are in no other atom.
+fn add_atom(pools: &mut PrimaryMap<Pool, PoolData>, registers: RegisterSet, task: &Task) -> Pool {
+    let first = Location {
+        width: 1,
+        ..registers.runs()[0]
+    };
+    let save_price = task.has_save(first).then(|| task.save_price(first));
+    let (priced, unpriced) = if save_price.is_some() {
         (vec![pools.next_key()], 0)
     } else {
         (Vec::new(), registers.len())

@@ -7,7 +7,6 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use itertools::Itertools;
 use oa_analysis::Task;
 use oa_analysis::zones::ZoneData;
-use oa_core::cost::Cost;
 use oa_core::program::Value;
 use oa_core::target::{Location, Place, RegisterSet, Shape};
 use rustc_hash::FxHashMap;
@@ -160,7 +159,7 @@ impl Cells {
         }
     }
 
-    /// An atom for each set of registers that have the same file, save cost and clobbers.
+    /// An atom for each set of registers that have the same file, saves and clobbers.
     fn add_atoms(&mut self, task: &Task) -> Atoms {
         let zones = task.zones.all.values();
         let usable: RegisterSet = zones
@@ -177,8 +176,11 @@ impl Cells {
                 .iter()
                 .map(|set| set.overlaps(register))
                 .collect_vec();
+            let groups = task.target.counted_saves();
+            let groups = groups.positions(|group| group.registers.overlaps(register));
             let key = (
                 task.save_price(register),
+                groups.collect_vec(),
                 register.file,
                 usable.overlaps(register),
                 hits,
@@ -186,12 +188,8 @@ impl Cells {
             alike.entry(key).or_default().push(register);
         }
         let mut atoms = Atoms::default();
-        for ((save_price, ..), registers) in alike {
-            let pool = add_atom(
-                &mut self.pools,
-                registers.iter().copied().collect(),
-                save_price,
-            );
+        for registers in alike.into_values() {
+            let pool = add_atom(&mut self.pools, registers.iter().copied().collect(), task);
             atoms.extend(registers.into_iter().map(|register| (register, pool)));
         }
         atoms
@@ -211,10 +209,10 @@ impl Cells {
         }
         let (priced, unpriced): (Vec<_>, Vec<_>) = atoms
             .into_iter()
-            .partition(|&atom| self.pools[atom].save_price > Cost::ZERO);
+            .partition(|&atom| self.pools[atom].save_price.is_some());
         self.pools.push(PoolData {
             registers,
-            save_price: Cost::ZERO,
+            save_price: None,
             priced: priced.into_iter().unique().collect(),
             unpriced: unpriced.len() as u32,
             joins_banks: false,

@@ -13,7 +13,8 @@ pub const PROVED_FOR: &[Feature] = features::FORMAT_1;
 pub fn can_run_in_gap(task: &Task, inst: Inst) -> bool {
     let program = task.program;
     let is_constant = task.is_pure(inst) && task.is_constant(program.insts[inst].defs[0]);
-    is_constant && Condition::ConstantIsNotFrozen.is_met(program.frozen_before(inst).is_empty())
+    let frozen = program.frozen_before(inst).files();
+    is_constant && Condition::ConstantIsNotFrozen.is_met(frozen.is_empty())
 }
 
 /// Of two gaps that always run one after the other, closes one if the other can take its code.

@@ -25,12 +25,20 @@ pub struct MergedNodes {
     /// The node whose variables each one uses. `None` stands for a constant that is not yet
     /// anywhere.
     representatives: SecondaryMap<Node, Option<Node>>,
+    is_none: bool,
 }
 
 impl MergedNodes {
     /// Every node is anchored, and so none is merged.
     pub fn none(layout: &Layout) -> Self {
-        Self::unshared(layout, Anchors::everywhere(), Stretches::default())
+        Self {
+            is_none: true,
+            ..Self::unshared(layout, Anchors::everywhere(), Stretches::default())
+        }
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.is_none
     }
 
     /// Every node has variables of its own.
@@ -39,6 +47,7 @@ impl MergedNodes {
             anchors,
             stretches,
             representatives: layout.nodes.keys().map(|node| (node, Some(node))).collect(),
+            is_none: false,
         }
     }
 
@@ -138,6 +147,7 @@ impl MergedNodes {
             representatives: nodes
                 .map(|(node, data)| (node, merged[data.value][vertices[node]]))
                 .collect(),
+            is_none: false,
         }
     }
 
@@ -220,8 +230,8 @@ fn toll(task: &Task, layout: &Layout, node: Node, cheapest_move: Price) -> Toll 
     }
     Toll::Times(
         Price::of(data.split_cost)
-            .halves()
-            .div_ceil(cheapest.halves()),
+            .parts()
+            .div_ceil(cheapest.parts()),
     )
 }
 

@@ -10,7 +10,6 @@ use cranelift_entity::SecondaryMap;
 use itertools::{Either, Itertools};
 use oa_analysis::Task;
 use oa_analysis::liveness::{Demand, Liveness};
-use oa_core::cost::Cost;
 use oa_core::program::{Inst, Value};
 use oa_core::target::FileId;
 
@@ -131,7 +130,7 @@ fn free_registers(task: &Task) -> SecondaryMap<FileId, u32> {
             .flat_map(|at| at.registers())
             .sorted()
             .dedup();
-        let free = registers.filter(|&register| task.save_price(register) == Cost::ZERO);
+        let free = registers.filter(|&register| !task.has_save(register));
         room[zone.file] = room[zone.file].max(free.count() as u32);
     }
     room

@@ -74,12 +74,34 @@ impl Occupancy {
 }
 
 impl Model<'_> {
-    /// For each pool with a save price, how many of its registers are paid for.
+    /// For each pool with a save price, how many of its registers are paid for. A group of saves
+    /// pays for each batch of those, and such a pool is wholly in the group or not at all.
+    ///
+    /// ```text
+    /// Σ paid ≤ batch × batches
+    /// ```
     pub(super) fn add_saves(&mut self) {
-        for (pool, data) in self.frame.cells.priced_pools() {
+        let Frame { task, cells, .. } = self.frame;
+        for (pool, data) in cells.priced_pools() {
             let saved = self.formula.count(data.registers.len());
-            self.charge(saved, Weight::of(data.save_price));
+            self.charge(saved, Weight::of(data.save_price.unwrap_or_default()));
             self.saved[pool] = Some(saved);
+        }
+        for group in task.target.counted_saves() {
+            let pools = cells.priced_pools();
+            let pools = pools.filter(|(_, data)| group.registers.meets(&data.registers));
+            let (count, batch) = (group.registers.len(), group.batch());
+            let batches = self.formula.count(count.div_ceil(batch));
+            self.charge(batches, Weight::of(task.save_freq.times(group.cost)));
+            let room = |registers: u32| Sum::from(batches) * registers.min(batch) as i32;
+            let mut paid = Sum::default();
+            for (pool, data) in pools {
+                paid += Sum::from(self.saved[pool]);
+                // It follows in integers, but not in the LP.
+                self.formula
+                    .at_most(self.saved[pool], room(data.registers.len()));
+            }
+            self.formula.at_most(paid, room(count));
         }
     }
 

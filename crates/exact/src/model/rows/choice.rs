@@ -24,8 +24,8 @@ pub struct Choice {
     pub chosen: Sum,
     /// Each operand has exactly one pick if the choice is taken, and none otherwise.
     pub operands: Vec<Vec<Pick>>,
-    /// For a swap: whether each value arrives in the first and in the second operand.
-    pub carried: Vec<(Value, [Sum; 2])>,
+    /// For a swap or a group move: whether each value arrives in each def.
+    pub carried: Vec<(Value, Vec<Sum>)>,
 }
 
 impl Choice {
@@ -60,10 +60,11 @@ impl Model<'_> {
     pub(super) fn add_forms(&mut self, position: Position) {
         let task = self.frame.task;
         let &PositionData { inst, freq, .. } = &self.frame.layout.positions[position];
+        let frozen = task.program.frozen_before(inst).for_instructions();
         let possible = task
             .forms(inst)
             .map(|(form, _)| Action::Run { inst, form })
-            .filter_map(|action| Some((action, self.options(action, Frozen::NOTHING)?)))
+            .filter_map(|action| Some((action, self.options(action, &frozen)?)))
             .collect_vec();
         self.formula.topic(("forms", position));
         let is_optional = Condition::PureInstructionIsOptional.applies(task.is_pure(inst));
@@ -85,6 +86,12 @@ impl Model<'_> {
 
     /// The regions that each operand can pick, unless one has none.
     pub(super) fn options(&self, action: Action, frozen: &Frozen) -> Option<Vec<Vec<Region>>> {
+        if frozen
+            .unframed
+            .meets(&self.frame.task.recipe(action).clobbers)
+        {
+            return None;
+        }
         let mut options = Vec::new();
         for operand in 0..self.frame.task.recipe(action).operands.len() {
             let regions = self.regions_of_operand(action, operand, frozen);
@@ -111,7 +118,7 @@ impl Model<'_> {
             let lacks_a_name = data.is_unlimited && is_linking && self.names_slots;
             recipe.place(operand).contains(data.sample())
                 && task.admits(value, data.sample())
-                && !frozen.contains(data.sample().file)
+                && !frozen.forbids(data.sample())
                 && !lacks_a_name
         };
         let mut regions = Vec::new();

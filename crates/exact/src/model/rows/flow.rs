@@ -123,6 +123,7 @@ impl Model<'_> {
                 self.write_only_if(value, transfer, &last_taken);
             }
         }
+        self.round_up(gap);
         if data.split_cost > 0 {
             let writes = transfers
                 .iter()

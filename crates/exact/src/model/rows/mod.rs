@@ -14,6 +14,7 @@
 //! | `capacity`, `levels` | capacity and saves |
 //! | `flow` | parameters and split costs; it joins each point to the next |
 //! | `transfer` | transfers |
+//! | `rounding` | the rest of a group move that some lanes leave unpaid |
 //! | `step` | the real steps of the complete model |
 //!
 //! [`Formula::topic`] only labels what follows, so that the LP can match it with the last round's
@@ -26,6 +27,7 @@ mod flow;
 mod levels;
 mod passage;
 pub mod relations;
+mod rounding;
 mod step;
 mod transfer;
 
@@ -36,6 +38,7 @@ use oa_analysis::Task;
 use oa_core::budget::{Budget, Stopped};
 use oa_core::program::Value;
 use oa_milp::{Assignment, Formula, Sum, Var};
+use rounding::Rounding;
 use rustc_hash::FxHashMap;
 use step::RealStep;
 
@@ -49,6 +52,7 @@ pub use choice::{Choice, Pick};
 pub use copies::Copies;
 pub use levels::{levels, load_on};
 pub use passage::destroyed_uses;
+pub use rounding::price_unit;
 pub use transfer::{Source, Transfer, move_price};
 
 /// What a model is built from.
@@ -119,6 +123,7 @@ pub struct Model<'a> {
     copies: SecondaryMap<Node, Rc<Copies>>,
     nothing: Rc<Copies>,
     names_slots: bool,
+    rounding: Option<Rounding>,
 }
 
 impl<'a> Model<'a> {
@@ -135,6 +140,7 @@ impl<'a> Model<'a> {
             copies: SecondaryMap::new(),
             nothing: Rc::default(),
             names_slots: detail.names_slots,
+            rounding: Rounding::of(frame),
         };
         // The variables come first, since a node's representative may come after it.
         model.add_saves();
@@ -197,6 +203,10 @@ impl<'a> Model<'a> {
     /// Charges for code that is inserted in a gap.
     pub fn charge_gap(&mut self, gap: Gap, count: impl Into<Sum>, price: Price) {
         let count = count.into();
+        let price = match &mut self.rounding {
+            Some(rounding) => rounding.keep_fraction(&count, price),
+            None => price,
+        };
         self.charge(&count, price.at(self.frame.layout.gaps[gap].freq));
         self.charges[gap].push((count, price));
     }

@@ -1,12 +1,14 @@
-//! One real step of inserted code: a move, a swap or a rematerialisation, with all that it needs
+//! One real step of inserted code: any move or a rematerialisation, with all that it needs
 //! and destroys. It has the rows of an instruction whose forms are all that could be inserted.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use itertools::Itertools;
+use oa_core::allocation::Action;
 use oa_core::budget::{Budget, Stopped};
 use oa_core::program::Value;
+use oa_core::target::{Lane, Move};
 use oa_milp::Sum;
 
 use super::capacity::Occupancy;
@@ -59,7 +61,7 @@ impl Model<'_> {
                     .entry(value)
                     .or_default()
                     .extend_from_slice(&choice.operands[0]),
-                None => self.add_swap(&mut choice, held, &mut effects),
+                None => self.add_lanes(&mut choice, held, &mut effects),
             }
             choices.push(choice);
             budget.afford(self.formula.estimated_bytes())?;
@@ -101,40 +103,60 @@ impl Model<'_> {
         Ok(taken)
     }
 
-    /// A value arrives in one operand of a swap only if it leaves the other, where it was.
+    /// A value arrives in a lane of a swap or a group move only if it leaves the lane's source, where
+    /// it was. Only a swap takes it away from there.
     ///
     /// ```text
     /// Σ arrives ≤ Σ leaves        leaves ≤ present
     /// ```
-    fn add_swap(&mut self, swap: &mut Choice, held: &[(Value, Rc<Copies>)], effects: &mut Effects) {
-        // The operands are interchangeable, so the first is the lower.
-        let [first, second] = [0, 1].map(|operand| candidates(self.frame, swap, operand));
-        require(&mut self.formula, &swap.chosen, &first, &second, |a, b| {
-            a.locations[0].width == b.locations[0].width && a.locations[0] < b.locations[0]
-        });
+    fn add_lanes(
+        &mut self,
+        choice: &mut Choice,
+        held: &[(Value, Rc<Copies>)],
+        effects: &mut Effects,
+    ) {
+        let Action::Move { id, .. } = choice.action else {
+            unreachable!("any other step has a value")
+        };
+        let mv = &self.frame.task.target.moves[id];
+        if mv.is_swap {
+            // The operands are interchangeable, so the first is the lower.
+            let [first, second] = [0, 1].map(|operand| candidates(self.frame, choice, operand));
+            require(
+                &mut self.formula,
+                &choice.chosen,
+                &first,
+                &second,
+                |a, b| {
+                    a.locations[0].width == b.locations[0].width && a.locations[0] < b.locations[0]
+                },
+            );
+        }
 
-        swap.carried = held
+        choice.carried = held
             .iter()
-            .map(|&(value, _)| (value, Default::default()))
+            .map(|&(value, _)| (value, vec![Sum::default(); mv.form.def_count]))
             .collect();
-        for (to, from) in [(0, 1), (1, 0)] {
+        for Lane { to, from } in mv.lanes() {
             let mut leaving = vec![Sum::default(); held.len()];
-            for pick in &swap.operands[from] {
+            for pick in &choice.operands[from] {
                 let mut occupants = Sum::default();
-                for (index, cell) in self.possible_occupants(pick, held) {
+                for (index, cell) in self.possible_occupants(mv, pick, held) {
                     let (value, copies) = &held[index];
                     let leaves = self.formula.flag();
                     self.formula.at_most(leaves, copies.in_cell(cell));
-                    *effects.departures.entry((*value, cell)).or_default() += leaves;
+                    if mv.is_swap {
+                        *effects.departures.entry((*value, cell)).or_default() += leaves;
+                    }
                     leaving[index] += leaves;
                     occupants += leaves;
                 }
                 // A location holds one value.
                 self.formula.at_most(occupants, &pick.picked);
             }
-            for pick in &swap.operands[to] {
+            for pick in &choice.operands[to] {
                 let mut occupants = Sum::default();
-                for (index, cell) in self.possible_occupants(pick, held) {
+                for (index, cell) in self.possible_occupants(mv, pick, held) {
                     let value = held[index].0;
                     let arrives = self.formula.flag();
                     let region = self.frame.cells.domain(value).region_of(cell);
@@ -142,32 +164,34 @@ impl Model<'_> {
                         region,
                         picked: arrives.into(),
                     });
-                    swap.carried[index].1[to] += arrives;
+                    choice.carried[index].1[to] += arrives;
                     occupants += arrives;
                 }
                 self.formula.at_most(occupants, &pick.picked);
             }
-            for ((_, arriving), leaving) in swap.carried.iter().zip(leaving) {
+            for ((_, arriving), leaving) in choice.carried.iter().zip(leaving) {
                 self.formula.at_most(&arriving[to], leaving);
             }
         }
     }
 
-    /// The values that can be where an operand of a swap is: each by its index in `held`, with that
-    /// cell of its own domain.
+    /// The values that the move carries, and that can be where an operand of it is: each by its index
+    /// in `held`, with that cell of its own domain.
     fn possible_occupants(
         &self,
+        mv: &Move,
         pick: &Pick,
         held: &[(Value, Rc<Copies>)],
     ) -> Vec<(usize, CellIndex)> {
         let Frame { task, cells, .. } = self.frame;
         let picked = cells
             .domain(None)
-            .cell(pick.region.cell.expect("a written operand picks a cell"));
+            .cell(pick.region.cell.expect("a lane picks a cell"));
         let mut occupants = Vec::new();
         for (index, &(value, _)) in held.iter().enumerate() {
             if let Some(cell) = cells.domain(value).find_cell(picked)
                 && task.admits(Some(value), cells.all[picked].sample())
+                && mv.carries(task.ty(value))
             {
                 occupants.push((index, cell));
             }

@@ -74,9 +74,8 @@ pub fn allocate(lowered: &Lowered, budget: &Budget) -> Result<Allocation, Failur
 /// Registers with a save cost come second, as Cranelift has it.
 fn machine(lowered: &Lowered, file: FileId) -> MachineEnv {
     let set = |is_saved: bool| {
-        let is_chosen = |&register: &Register| {
-            (lowered.task.target.save_cost(location(file, register)) > 0) == is_saved
-        };
+        let is_chosen =
+            |&register: &Register| lowered.task.has_save(location(file, register)) == is_saved;
         let set = lowered.usable[file]
             .iter()
             .filter(is_chosen)

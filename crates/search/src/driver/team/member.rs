@@ -103,6 +103,7 @@ impl Pacer for Turns {
 pub struct Member<'t> {
     pub task: &'t Task<'t>,
     pub accepted_gap: f64,
+    pub cutoff: Option<Cost>,
     pub line: Line,
 }
 
@@ -149,6 +150,7 @@ impl Member<'_> {
         let mut tell = |known: &Knowledge| self.line.send(|| Message::Claims(known.claims()));
         let mut incumbent = Incumbent::new(self.task, Kind::Allocation, &mut tell);
         incumbent.accept_gap(self.accepted_gap);
+        incumbent.cutoff = self.cutoff;
         let guarded = || {
             incumbent.work_with(&self.line);
             work(&mut incumbent).map_err(|Stopped| budget.overrun())

@@ -81,6 +81,7 @@ pub fn run(
     let member = Member {
         task: incumbent.task(),
         accepted_gap: incumbent.accepted_gap(),
+        cutoff: incumbent.cutoff,
         line: Line { board, to_leader },
     };
     std::thread::scope(|scope| {

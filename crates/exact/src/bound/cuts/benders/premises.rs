@@ -170,7 +170,7 @@ impl<'a> Premises<'a> {
         let mut ways = task.zones.entering[zone]
             .iter()
             .chain(&task.zones.leaving[zone]);
-        let can_swap = ways.any(|way| task.target.moves[way.mv].is_swap);
+        let can_swap = ways.any(|way| !task.target.moves[way.mv].is_copy());
         if !Condition::CycleCannotSwap.is_met(!can_swap) {
             return None;
         }

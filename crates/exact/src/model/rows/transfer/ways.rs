@@ -32,7 +32,7 @@ pub(super) fn into_zone(frame: Frame, gap: Gap, value: Value, zone: ZoneIndex) -
     let is_frozen = |zone: Zone| {
         frame.layout.gaps[gap]
             .frozen
-            .contains(task.zones.all[zone].file)
+            .forbids(task.zones.all[zone].locations[0])
     };
     if is_frozen(zone) {
         return Vec::new();
@@ -72,12 +72,10 @@ pub(super) fn into_zone(frame: Frame, gap: Gap, value: Value, zone: ZoneIndex) -
 
 /// What each of a move's writes is charged.
 pub fn move_price(task: &Task, mv: MoveId) -> Price {
-    let cost = task.moves[mv].cost;
-    if Condition::SwapIsHalved.applies(task.target.moves[mv].is_swap) {
-        Price::half_of(cost)
-    } else {
-        Price::of(cost)
-    }
+    let data = &task.target.moves[mv];
+    let is_shared = Condition::SwapIsHalved.applies(data.is_swap)
+        || Condition::LanesShareTheCost.applies(data.is_group());
+    Price::of(data.form.cost).shared_by(if is_shared { data.form.def_count } else { 1 })
 }
 
 pub(super) fn cheapest<'a>(ways: impl IntoIterator<Item = &'a Way>) -> Option<Price> {

@@ -1,0 +1,160 @@
+//! Chooses between our allocations and LLVM's, by the code that each ends as.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::report::FunctionReport;
+use crate::clang::callback::Answer;
+use crate::clang::exchange::Exchange;
+use crate::costs::Pricing;
+
+/// Our frame may be a quarter larger than LLVM's, and so many bytes more.
+const FRAME_SLACK: u64 = 32;
+/// Each per cent of time that is saved pays for so many per cent more bytes.
+const BYTES_PER_TIME: f64 = 2.0;
+/// Frequencies are no more exact than this.
+const TOLERANCE: f64 = 1e-6;
+
+/// What is known of a function while the plugin measures its candidates.
+#[derive(Serialize, Deserialize)]
+pub struct Contest {
+    pub report: FunctionReport,
+    pub candidates: usize,
+}
+
+/// What the plugin measures. The counts are for one call: by LLVM's branch probabilities, and then by
+/// more even ones.
+#[derive(Deserialize)]
+struct Measures {
+    bytes: u64,
+    frame: u64,
+    instructions: [f64; 2],
+    accesses: [f64; 2],
+}
+
+/// What a report says of that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FinalCode {
+    bytes: u64,
+    frame: u64,
+    instructions: f64,
+    accesses: f64,
+}
+
+fn exceeds(ours: f64, theirs: f64) -> bool {
+    ours > theirs * (1.0 + TOLERANCE)
+}
+
+impl Measures {
+    fn summary(&self) -> FinalCode {
+        let rounded = |count: f64| (1000.0 * count).round() / 1000.0;
+        FinalCode {
+            bytes: self.bytes,
+            frame: self.frame,
+            instructions: rounded(self.instructions[0]),
+            accesses: rounded(self.accesses[0]),
+        }
+    }
+
+    /// An instruction costs what a copy does, and one that accesses memory what a reload does.
+    fn time(&self, pricing: Pricing, weighting: usize) -> f64 {
+        let (copy, reload) = pricing.copy_and_reload();
+        let extra = reload.saturating_sub(copy);
+        copy as f64 * self.instructions[weighting] + extra as f64 * self.accesses[weighting]
+    }
+
+    /// Lower is better.
+    fn rank(&self, pricing: Pricing) -> [f64; 2] {
+        let (time, bytes) = (self.time(pricing, 0), self.bytes as f64);
+        if pricing.is_weighted() {
+            [time, bytes]
+        } else {
+            [bytes, time]
+        }
+    }
+
+    /// How it is worse than LLVM's, if it is.
+    fn flaw(&self, theirs: &Self, pricing: Pricing) -> Option<&'static str> {
+        let is_slower = |weighting| {
+            exceeds(
+                self.time(pricing, weighting),
+                theirs.time(pricing, weighting),
+            )
+        };
+        let runs_more = |weighting: usize| {
+            exceeds(self.instructions[weighting], theirs.instructions[weighting])
+        };
+        let gain = 1.0 - self.time(pricing, 0) / theirs.time(pricing, 0).max(f64::MIN_POSITIVE);
+        let allowed_bytes = theirs.bytes as f64 * (1.0 + BYTES_PER_TIME * gain.max(0.0));
+        if self.frame > theirs.frame + theirs.frame / 4 + FRAME_SLACK {
+            Some("has a much larger frame")
+        } else if !pricing.is_weighted() {
+            (self.rank(pricing) > theirs.rank(pricing)).then_some("is no smaller")
+        } else if matches!(pricing, Pricing::Speed) && (0..2).any(runs_more) {
+            Some("would run more instructions")
+        } else if (0..2).any(is_slower) {
+            Some("would be slower")
+        } else if exceeds(self.bytes as f64, allowed_bytes) {
+            Some("gains too little for its size")
+        } else {
+            None
+        }
+    }
+}
+
+impl Contest {
+    pub fn decide(mut self, exchange: &Exchange, pricing: Pricing) -> Answer {
+        let chosen = self.choose(exchange, pricing);
+        if chosen.is_none() {
+            self.report.take_greedy();
+        }
+        Answer {
+            outcome: json!(self.report),
+            edits: chosen.map(|chosen| json!({ "chosen": chosen })),
+            contest: None,
+        }
+    }
+
+    /// `None` is LLVM's.
+    fn choose(&mut self, exchange: &Exchange, pricing: Pricing) -> Option<usize> {
+        let report = &mut self.report;
+        let measure = |name: &str| {
+            exchange
+                .read::<Option<Measures>>(&format!("code-{name}"))
+                .flatten()
+        };
+        let Some(theirs) = measure("greedy") else {
+            report
+                .notes
+                .push("the final code could not be measured, so prices decided".into());
+            return report
+                .greedy_cost
+                .filter(|&cost| Some(cost) >= report.cost)
+                .map(|_| 0);
+        };
+        report.greedy_code = Some(theirs.summary());
+        let mut ours = Vec::new();
+        for index in 0..self.candidates {
+            if let Some(why) = exchange.failure(&format!("code-{index}")) {
+                report.fail(format!("the edits failed: {why}"));
+                return None;
+            }
+            ours.extend(measure(&index.to_string()).map(|own| (index, own)));
+        }
+        let order = |own: &Measures| (own.flaw(&theirs, pricing).is_some(), own.rank(pricing));
+        let (index, best) = ours.into_iter().min_by(|a, b| {
+            let ordering = order(&a.1).partial_cmp(&order(&b.1));
+            ordering.expect("counts are numbers")
+        })?;
+        report.our_code = Some(best.summary());
+        match best.flaw(&theirs, pricing) {
+            Some(flaw) => {
+                report
+                    .notes
+                    .push(format!("LLVM's code is kept, since ours {flaw}"));
+                None
+            }
+            None => Some(index),
+        }
+    }
+}

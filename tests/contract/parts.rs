@@ -1,0 +1,97 @@
+//! Parts of wide values, and the flags of pure ops.
+
+use serde_json::{Value, json};
+
+use super::common::{straight, with_stack};
+use super::{assert_change, assert_optimum, assert_removal};
+
+fn in_parts(code: &[&str]) -> Value {
+    let target = json!({
+        "classes": { "pair": { "file": "r", "width": 2, "align": 2 } },
+        "ops": {
+            "argument": { "defs": ["w: r[0:1]"] },
+            "result": { "uses": ["w: r[0:1]"] },
+            "any": { "uses": ["w: pair"] },
+            "inc": { "defs": ["d: r"], "uses": ["a: r"], "require": ["d == a"] },
+        }
+    });
+    let mut instance = straight(target, code);
+    instance["program"]["parts"] = json!({ "w": ["low", "high"], "v": ["v_low", "v_high"] });
+    instance
+}
+
+#[test]
+fn a_part_is_read_where_it_lies() {
+    let instance = in_parts(&["w = argument", "use_r0 low", "result w"]);
+    assert_change(
+        &instance,
+        0,
+        "/program/blocks/0/code/1",
+        json!("use_r1 low"),
+        3,
+    );
+}
+
+#[test]
+fn a_part_that_is_not_written_keeps_its_value() {
+    let code = [
+        "w = argument",
+        "v = copy w",
+        "low = inc low",
+        "result w",
+        "use_r1 v_high",
+    ];
+    let instance = in_parts(&code);
+    assert_change(
+        &instance,
+        0,
+        "/program/blocks/0/code/4",
+        json!("use v_low"),
+        1,
+    );
+}
+
+#[test]
+fn parts_lie_side_by_side_in_a_wide_operand() {
+    assert_optimum(&in_parts(&["low = def_r0", "high = def_r1", "any w"]), 0.0);
+    assert_optimum(&in_parts(&["low = def_r1", "high = def_r0", "any w"]), 2.0);
+}
+
+fn with_flags(code: &[&str]) -> Value {
+    let target = json!({
+        "files": { "flags": { "count": 1 } },
+        "ops": {
+            "zero": { "cost": 1, "defs": ["d: r", "f: flags"], "flags": ["f"], "pure": true },
+            "call": { "clobbers": ["r0..r1"] },
+            "compare": { "defs": ["f: flags"], "clobbers": ["r0..r1"] },
+            "select": { "uses": ["f: flags", "a: r"] },
+        }
+    });
+    straight(with_stack(2, target), code)
+}
+
+#[test]
+fn a_pure_op_that_sets_flags_runs_again_where_they_are_dead() {
+    let instance = with_flags(&["z, _ = zero", "use z", "call", "use z"]);
+    assert_change(
+        &instance,
+        2,
+        "/program/blocks/0/code/0",
+        json!("z, f = zero"),
+        8,
+    );
+    assert_optimum(
+        &with_flags(&["z, _ = zero", "f = compare", "select f, z"]),
+        8.0,
+    );
+}
+
+#[test]
+fn a_copy_is_dearer_where_flags_are_live() {
+    let mut instance = with_flags(&["f = compare", "x = def_r0", "use_r1 x", "select f, x"]);
+    instance["target"]["moves"] = json!([
+        { "name": "movs", "from": "r", "to": "r", "cost": 1, "clobbers": ["flags0"] },
+        { "name": "push and pop", "from": "r", "to": "r", "cost": 4 },
+    ]);
+    assert_removal(&instance, 4, "/program/blocks/0/code/3", 1);
+}
