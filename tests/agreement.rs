@@ -16,6 +16,8 @@ use serde_json::Value as Json;
 
 /// Far more than any of these instances needs, so that a search that would not end fails.
 const WORK_LIMIT: u64 = 100_000_000;
+/// Where slots have to be neighbours, the bound may never meet the optimum.
+const WORK_LIMIT_WITH_NEIGHBOURS: u64 = 1_000_000;
 const ENGINES: [(Engine, SatSolver); 5] = [
     (Engine::Greedy, SatSolver::Cadical),
     (Engine::Auto, SatSolver::Cadical),
@@ -38,7 +40,9 @@ fn disagreement(
     let mut options = Options::default();
     (options.engine, options.sat_solver) = (engine, sat_solver);
     let mut highest_bound = Cost::ZERO;
-    let mut budget = Budget::default().with_work_limit(WORK_LIMIT);
+    let has_neighbours = instance.to_json().contains(r#""to": "slots""#);
+    let work = if has_neighbours { WORK_LIMIT_WITH_NEIGHBOURS } else { WORK_LIMIT };
+    let mut budget = Budget::default().with_work_limit(work);
     if let Ok(seconds) = std::env::var("LIMIT") {
         budget = budget.with_time_limit(Duration::from_secs(seconds.parse().unwrap()));
     }
@@ -47,7 +51,6 @@ fn disagreement(
         highest_bound = highest_bound.max(so_far.lower_bound().unwrap_or_default());
     });
     let solution = solution.unwrap();
-    // No model knows which slots are neighbours.
     let lacks_neighbours = solution
         .notes()
         .iter()

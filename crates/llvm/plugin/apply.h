@@ -29,6 +29,10 @@ public:
     for (const json::Value &Id : list(Edits, "removed"))
       erase(*Originals[number(Id)]);
 
+    // The frame has its objects in the order in which they are made.
+    while (Places.size() < number(Edits, "places"))
+      Places.push_back(MF.getFrameInfo().CreateSpillStackObject(1, Align(1)));
+
     std::vector<MachineBasicBlock *> Blocks;
     for (MachineBasicBlock &Block : MF)
       Blocks.push_back(&Block);
@@ -48,6 +52,9 @@ public:
     for (MachineInstr *Pattern : Patterns)
       if (Pattern)
         MF.deleteMachineInstr(Pattern);
+    for (auto [Name, Place] : enumerate(Places))
+      if (!Slots.count(Name))
+        MF.getFrameInfo().RemoveStackObject(Place);
     // Not every version updates it when an edge is split.
     recalculate(Owner.getAnalysis<MachineDominatorTreeWrapperPass>().getDomTree(), MF);
     if (spillsToLanes())
@@ -64,6 +71,8 @@ private:
   Pass &Owner;
   // The patterns are untouched twins of the originals, to rematerialise from.
   std::vector<MachineInstr *> Originals, Patterns;
+  // The frame index of each place in the frame, and of those that are used.
+  std::vector<int> Places;
   std::map<unsigned, int> Slots;
   // Where each original ends, even one that is erased, and each inserted step.
   std::vector<SlotIndex> Indices;
@@ -128,7 +137,8 @@ private:
       else
         TII.reMaterialize(Block, At, Pattern.getOperand(0).getReg(), 0, Pattern WITH_REGISTER_INFO(TRI));
     } else if (Verb == "copy") {
-      BuildMI(Block, At, DebugLoc(), TII.get(TargetOpcode::COPY), number(Step, "to")).addReg(number(Step, "from"));
+      unsigned To = number(Step, "to"), From = number(Step, "from");
+      BuildMI(Block, At, DebugLoc(), TII.get(copyOpcode(TRI.getName(To), TRI.getName(From))), To).addReg(From);
     } else {
       const TargetRegisterClass *RC = TRI.getRegClass(number(Step, "class"));
       int Slot = slot(number(Step, "slot"), *RC);
@@ -150,11 +160,21 @@ private:
           MO.setIsRenamable();
   }
 
+  // No COPY takes one of x86's masks to a vector, or back.
+  unsigned copyOpcode(StringRef To, StringRef From) {
+    bool Parks = From.starts_with("K");
+    StringRef Mask = Parks ? From : To, Vector = Parks ? To : From;
+    if (!Mask.starts_with("K") || Vector.substr(1, 2) != "MM")
+      return TargetOpcode::COPY;
+    std::string Stem = std::string(Parks ? "VPMOVM2BZ" : "VPMOVB2MZ") + (Vector[0] == 'X' ? "128" : Vector[0] == 'Y' ? "256" : "");
+    // The last two letters differ between versions.
+    return *find_if(seq(0u, TII.getNumOpcodes()), [&](unsigned Opcode) { return TII.getName(Opcode).drop_back(2) == Stem; });
+  }
+
   // A slot grows to suit every class that is kept in it.
   int slot(unsigned Name, const TargetRegisterClass &RC) {
     MachineFrameInfo &Frame = MF.getFrameInfo();
-    auto [Entry, IsNew] = Slots.try_emplace(Name);
-    int Slot = IsNew ? Entry->second = makeSlot(MF, RC) : Entry->second;
+    int Slot = Slots[Name] = Places[Name];
     Frame.setObjectSize(Slot, std::max<int64_t>(Frame.getObjectSize(Slot), TRI.getSpillSize(RC)));
     Frame.setObjectAlignment(Slot, std::max(Frame.getObjectAlign(Slot), slotAlignment(MF, RC)));
     return Slot;

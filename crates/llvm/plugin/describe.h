@@ -19,7 +19,8 @@ public:
     for (Register Reg : virtualsOf(Own, *this))
       Virtuals[std::to_string(Reg.virtRegIndex())] = Table.use(Table.classOf(Reg));
     Table.useFixedRegisters();
-    json::Value Groups = Table.useGroups(), Refuge = Table.useRefuge();
+    json::Array Groups = Table.useGroups(), Refuge = Table.useRefuge();
+    HasRefuge = !Refuge.empty();
     for (MachineBasicBlock &Block : MF)
       Positions.try_emplace(&Block, Positions.size());
     for (MachineInstr *MI : instructionsOf(MF))
@@ -63,6 +64,7 @@ private:
   bool HasLocals = any_of(seq(0, MF.getFrameInfo().getObjectIndexEnd()), [&](int Index) { return !MF.getFrameInfo().isDeadObjectIndex(Index); });
   MCRegister Flags = System.isX86() ? registerNamed("EFLAGS") : System.isARM() || System.isThumb() ? registerNamed("CPSR") : MCRegister();
   DenseSet<MachineInstr *> LeavingFlagsLive;
+  bool HasRefuge = false;
 
   MCRegister registerNamed(StringRef Name) {
     return *find_if(seq(1u, TRI.getNumRegs()), [&](unsigned Reg) { return Name == TRI.getName(Reg); });
@@ -222,7 +224,10 @@ private:
       Widest = TRI.getSubClassWithSubReg(Widest, Part);
     if (Widest && Table.isLike(Widest, Seen))
       Seen = Widest;
-    return json::Object{{"virtual", MO.getReg().virtRegIndex()}, {"lane", FirstLane}, {"class", Table.use(Seen)}, {"part", Part}};
+    json::Object Result{{"virtual", MO.getReg().virtRegIndex()}, {"lane", FirstLane}, {"class", Table.use(Seen)}, {"part", Part}};
+    if (Class Other = Part || !HasRefuge ? nullptr : Table.accumulatorsFor(Seen, Allowed))
+      Result["other_class"] = Table.use(Other);
+    return Result;
   }
 
   // x86-64 cannot copy AH and its like to or from every register, and only the copy's classes say so.

@@ -138,12 +138,26 @@ public:
     return Groups;
   }
 
-  // A class whose values may wait in the registers of another, and that one.
-  json::Value useRefuge() {
+  // A class whose values may wait in the registers of others, and then those.
+  json::Array useRefuge() {
     Class Home = named(Own == Phase::Gpu ? "VGPR_32" : "VK16"), Refuge = named(Own == Phase::Gpu ? "AGPR_32" : "GR32");
     if (!Home || !Refuge || members(Refuge).empty() || (Own == Phase::Gpu && !AlignsTuples) || !isContested(sample(Home)))
+      return {};
+    json::Array All{use(Home), use(Refuge)};
+    if (Class Vectors = named("VR128X"); Vectors && MF.getSubtarget().checkFeatures("+avx512bw,+avx512vl"))
+      All.push_back(use(family(Vectors)));
+    return All;
+  }
+
+  // The accumulators that may stand for vectors of this class, in an operand that allows these registers.
+  Class accumulatorsFor(Class Vectors, Class Allowed) {
+    if (!AlignsTuples || !Allowed || filesOf(Vectors) != "V" || filesOf(Allowed) != "VA")
       return nullptr;
-    return json::Array{use(Home), use(Refuge)};
+    Class Best = nullptr;
+    for (Class RC : TRI.regclasses())
+      if (Allowed->hasSubClassEq(RC) && filesOf(RC) == "A" && Modelled.carriedBytes(RC) && members(RC).size() > (Best ? members(Best).size() : 0))
+        Best = RC;
+    return Best;
   }
 
   json::Array preservedBy(const uint32_t *Mask) {

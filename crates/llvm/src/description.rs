@@ -29,8 +29,8 @@ pub struct Function {
     pub can_wrap: bool,
     /// The tuples that one instruction copies.
     pub groups: Vec<ClassId>,
-    /// A class whose values may wait in the registers of another, and that one.
-    pub refuge: Option<[ClassId; 2]>,
+    /// A class whose values may wait in the registers of others, and then those.
+    pub refuge: Vec<ClassId>,
     /// Why the function cannot be expressed, if the plugin knows.
     pub obstacle: Option<String>,
     pub classes: BTreeMap<ClassId, Class>,
@@ -162,6 +162,8 @@ pub struct Operand {
     pub physical: Option<RegisterId>,
     pub r#virtual: Option<u32>,
     pub class: ClassId,
+    /// A class of the refuge that the instruction takes as well.
+    pub other_class: Option<ClassId>,
     pub lane: usize,
     pub part: PartId,
     pub is_def: bool,

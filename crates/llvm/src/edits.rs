@@ -15,10 +15,9 @@ use serde_json::{Value as Json, json};
 
 use super::description::{Fold, RegisterId};
 use super::geometry::{Carrier, bank};
-use super::moves::REFUGE_BYTES;
 use super::translation::{Site, Translation, site};
 use super::variables::Tracker;
-use super::{Obstacle, gpu, slots};
+use super::{Obstacle, gpu, refuge, slots};
 
 struct Editor<'a> {
     translation: &'a Translation<'a>,
@@ -129,7 +128,10 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
         variables.push(tracker.changes(allocation, block, &steps, &counts));
         blocks.push(edits.concat());
     }
-    Ok(json!({ "removed": removed, "blocks": blocks, "edges": edges, "variables": variables }))
+    Ok(json!({
+        "removed": removed, "places": editor.slots.values().unique().count(),
+        "blocks": blocks, "edges": edges, "variables": variables,
+    }))
 }
 
 impl Editor<'_> {
@@ -296,13 +298,17 @@ impl Editor<'_> {
             self.translation.name(value),
             self.translation.in_geometry(location),
         );
-        let is_away = self
-            .translation
-            .refuge
-            .is_some_and(|own| own.home == name.bank)
-            && bank(location) != name.bank;
-        let bytes = name.bytes.max(if is_away { REFUGE_BYTES } else { 0 });
-        let carrier = self.translation.geometry.carrier(location, bytes);
+        let Translation {
+            geometry, refuge, ..
+        } = self.translation;
+        let is_away =
+            refuge.as_ref().is_some_and(|own| own.home == name.bank) && bank(location) != name.bank;
+        let bytes = if is_away {
+            refuge::bytes_in(geometry, bank(location), name.bytes)
+        } else {
+            name.bytes
+        };
+        let carrier = geometry.carrier(location, bytes);
         carrier.ok_or_else(|| "a value in a register that is too small for it".into())
     }
 }

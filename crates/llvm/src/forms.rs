@@ -9,9 +9,9 @@ use super::architecture::Architecture;
 use super::description::{Fold, Instruction, Kind};
 use super::encodings::{self, Short};
 use super::geometry::Geometry;
-use super::moves::Refuge;
 use super::names::Names;
 use super::operation::{Binding, Choice, Operation};
+use super::refuge::Refuge;
 use super::{Costs, Function, constants};
 
 #[derive(Clone, Default)]
@@ -49,7 +49,7 @@ pub struct Context<'a> {
     pub names: &'a Names,
     pub costs: &'a Costs,
     pub architecture: Architecture,
-    pub refuge: Option<Refuge>,
+    pub refuge: Option<&'a Refuge>,
     /// The instructions whose load some reader can fold.
     pub folded_constants: BTreeSet<u32>,
 }

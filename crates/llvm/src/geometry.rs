@@ -320,6 +320,19 @@ impl<'a> Geometry<'a> {
         low.map(|(&at, _)| at).collect()
     }
 
+    /// Each location, in the order in which LLVM's allocators try those of its class.
+    pub fn allocation_order(&self) -> impl Iterator<Item = Location> {
+        let rank = |own: &Carrier| {
+            let mut members = self.function.classes[&own.class].members.iter();
+            members.position(|&member| member == own.register)
+        };
+        let ranked = self
+            .carriers
+            .iter()
+            .sorted_by_cached_key(|(_, own)| own.last().and_then(rank));
+        ranked.map(|(&at, _)| at)
+    }
+
     /// The bank of a class that is no tuple.
     pub fn bank_of(&self, class: ClassId) -> Option<Bank> {
         self.location(*self.function.classes[&class].members.first()?)

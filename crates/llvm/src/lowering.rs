@@ -31,6 +31,7 @@ struct Resident {
 struct Lowering<'a, 'g> {
     function: &'a Function,
     geometry: &'g Geometry<'a>,
+    has_refuge: bool,
     names: Names,
     dissolved: Vec<u32>,
     residents: Vec<Resident>,
@@ -46,11 +47,16 @@ struct Access {
     choices: Vec<Choice>,
 }
 
-pub fn lower<'a>(function: &'a Function, geometry: &Geometry<'a>) -> Result<Code<'a>, Obstacle> {
+pub fn lower<'a>(
+    function: &'a Function,
+    geometry: &Geometry<'a>,
+    has_refuge: bool,
+) -> Result<Code<'a>, Obstacle> {
     let (names, dissolved, residents, lines) = Default::default();
     let mut lowering = Lowering {
         function,
         geometry,
+        has_refuge,
         names,
         dissolved,
         residents,
@@ -292,7 +298,14 @@ impl<'a> Lowering<'a, '_> {
             // Relations place a tuple's later lanes, so no class has to list where they may be.
             let follows = lane > 0 && operand.physical.is_none();
             let place = match follows {
-                true => self.banks[&bank(access.choices[0].lanes[lane])].clone(),
+                true => {
+                    let banks = access.choices.iter().map(|choice| bank(choice.lanes[lane]));
+                    banks
+                        .sorted()
+                        .dedup()
+                        .map(|own| self.banks[&own].clone())
+                        .concat()
+                }
                 false => access
                     .choices
                     .iter()
@@ -535,17 +548,22 @@ impl<'a> Lowering<'a, '_> {
                 .try_collect()?;
             return Ok(vec![Choice { register, lanes }]);
         }
-        let choice = |&member: &RegisterId| {
-            Some(Choice {
-                register: self.function.part(member, operand.part)?,
-                lanes: self.geometry.lanes(operand.class, member)?,
-            })
-        };
-        let mut choices = self.function.classes[&operand.class]
-            .members
-            .iter()
-            .filter_map(choice)
-            .collect_vec();
+        let mut choices = Vec::new();
+        let other = operand.other_class.filter(|_| self.has_refuge);
+        for class in [operand.class].into_iter().chain(other) {
+            let choice = |&member: &RegisterId| {
+                Some(Choice {
+                    register: self.function.part(member, operand.part)?,
+                    lanes: self.geometry.lanes(class, member)?,
+                })
+            };
+            choices.extend(
+                self.function.classes[&class]
+                    .members
+                    .iter()
+                    .filter_map(choice),
+            );
+        }
         let offsets = |choice: &Choice| {
             let (first, count) = (
                 choice.lanes[0].start,

@@ -12,8 +12,9 @@ use super::forms::{Context, Variant};
 use super::frames::Saves;
 use super::geometry::{Bank, bank};
 use super::gpu;
-use super::moves::{self, End, MoveData, Refuge};
+use super::moves::{self, End, MoveData};
 use super::operation::Operation;
+use super::refuge::Refuge;
 
 /// The type of the values that have a refuge.
 pub const REFUGEE: &str = "parkable";
@@ -252,8 +253,10 @@ impl<'a> Machine<'a> {
         self.place(&moves::label(geometry, own), &geometry.banks()[&own])
     }
 
-    fn place_with_refuge(&mut self, Refuge { home, bank }: Refuge) -> String {
-        let mut places = vec![self.registers(home), self.registers(bank)];
+    fn place_with_refuge(&mut self, refuge: &Refuge) -> String {
+        let home = refuge.home;
+        let banks = [home].into_iter().chain(refuge.banks.iter().copied());
+        let mut places = banks.map(|own| self.registers(own)).collect_vec();
         let memories = [false, true].map(|own| self.context.geometry.memory_name(home, own));
         places.extend(
             memories
@@ -281,6 +284,10 @@ impl<'a> Machine<'a> {
             return known.clone();
         }
         let Location { file, width, .. } = locations[0];
+        if locations.iter().any(|own| own.file != file) {
+            let files = locations.chunk_by(|a, b| a.file == b.file);
+            return files.map(|own| self.place(label, own)).join("|");
+        }
         let data = &self.context.geometry.files[file];
         let align = locations
             .iter()

@@ -9,20 +9,10 @@ use super::description::{ClassId, Function, Phase};
 use super::forms::Context;
 use super::geometry::{Bank, Geometry, bank};
 use super::gpu;
-use super::liveness::peak;
-use super::lowering::Code;
+use super::refuge::Refuge;
 
 /// Before ARMv6, Thumb keeps the flags only by pushing and popping.
 const THUMB_DETOUR_FACTOR: u64 = 2;
-/// A general register is read and written at least so wide by a move of a mask.
-pub const REFUGE_BYTES: u32 = 4;
-
-/// Another file's registers, in which the values of one bank may wait.
-#[derive(Clone, Copy)]
-pub struct Refuge {
-    pub home: Bank,
-    pub bank: Bank,
-}
 
 pub enum End {
     Registers(Bank),
@@ -41,30 +31,6 @@ pub struct MoveData {
     pub clobbers_flags: bool,
     /// Whether it carries only the values that have a refuge.
     pub is_typed: bool,
-}
-
-impl Refuge {
-    pub fn of(function: &Function, geometry: &Geometry, code: &Code) -> Option<Self> {
-        let [home, other] = function.refuge?.map(|class| geometry.bank_of(class));
-        let (home, banks) = (home?, geometry.banks());
-        let is_at_home = |name| code.names.all[name].bank == home;
-        // Accumulators cost waves too, unless the vectors have cost all but one already.
-        if function.phase == Phase::Gpu
-            && peak(function, &code.blocks, is_at_home) <= banks[&home].len()
-        {
-            return None;
-        }
-        let names = code.names.all.values().filter(|name| name.bank == home);
-        let bytes = names.map(|name| name.bytes).max()?.max(REFUGE_BYTES);
-        let mut fitting = banks.iter().filter(|(own, locations)| {
-            Some(own.0) == other.map(|other| other.0)
-                && geometry.carrier(locations[0], bytes).is_some()
-        });
-        Some(Self {
-            home,
-            bank: *fitting.next()?.0,
-        })
-    }
 }
 
 /// Whether a copy's price depends on the flags.
@@ -116,13 +82,15 @@ pub fn all(context: &Context) -> Vec<MoveData> {
             ),
         ]);
     }
-    if let Some(Refuge { home, bank }) = context.refuge {
-        for (verb, from, to) in [("park", home, bank), ("fetch", bank, home)] {
-            let name = format!("{verb}.{}", label(geometry, home));
-            moves.push(MoveData {
-                is_typed: true,
-                ..plain(name, End::Registers(from), End::Registers(to), costs.copy)
-            });
+    if let Some(Refuge { home, banks }) = context.refuge {
+        for other in banks {
+            for (verb, from, to) in [("park", *home, *other), ("fetch", *other, *home)] {
+                let name = format!("{verb}.{}", label(geometry, *other));
+                moves.push(MoveData {
+                    is_typed: true,
+                    ..plain(name, End::Registers(from), End::Registers(to), costs.copy)
+                });
+            }
         }
     }
     for &class in &context.function.groups {

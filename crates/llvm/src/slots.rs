@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::description::Phase;
 use super::geometry::Bank;
+use super::slot_order;
 use super::translation::Translation;
 
 type Live = BTreeSet<usize>;
@@ -85,7 +86,8 @@ pub fn share(translation: &Translation, allocation: &Allocation) -> BTreeMap<Loc
             memories.push(memory(slot));
         }
     }
-    order.into_iter().zip(places).collect()
+    let places = order.into_iter().zip(places).collect();
+    slot_order::arrange(translation, allocation, places)
 }
 
 impl Slots<'_> {

@@ -15,9 +15,10 @@ use super::geometry::Geometry;
 use super::gpu::{Freezing, Stretch};
 use super::lowering::{Code, lower};
 use super::machine::{Machine, REFUGEE};
-use super::moves::{Refuge, copies_set_flags};
+use super::moves::copies_set_flags;
 use super::names::{Name, NameData};
 use super::operation::{Line, Operation};
+use super::refuge::Refuge;
 use super::{Costs, Obstacle, frames};
 
 pub struct Translation<'a> {
@@ -50,8 +51,11 @@ impl<'a> Translation<'a> {
         if flags_matter(function, costs) {
             geometry.add_flags();
         }
-        let code = lower(function, &geometry)?;
+        let mut code = lower(function, &geometry, false)?;
         let refuge = Refuge::of(function, &geometry, &code);
+        if refuge.is_some() {
+            code = lower(function, &geometry, true)?;
+        }
         let folds = function.instructions().flat_map(|own| &own.folds);
         let folded_constants = folds.filter_map(|fold| fold.constant).collect();
         let context = Context {
@@ -60,7 +64,7 @@ impl<'a> Translation<'a> {
             names: &code.names,
             costs,
             architecture: function.architecture(),
-            refuge,
+            refuge: refuge.as_ref(),
             folded_constants,
         };
         let variants_of = |line: &Line| {

@@ -195,7 +195,7 @@ fn add_saves(target: &mut Json, dice: &mut Dice) {
 }
 
 fn add_frames(instance: &mut Json, dice: &mut Dice) {
-    if instance["target"].get("saves").is_none() && dice.chance(60) {
+    if instance["target"].get("saves").is_none() && dice.chance(85) {
         add_saves(&mut instance["target"], dice);
     }
     let all = items(&instance["program"]["blocks"]).to_vec();
@@ -210,7 +210,7 @@ fn add_frames(instance: &mut Json, dice: &mut Dice) {
         }
         if !reached.contains(&&block["name"]) && dice.chance(80) {
             block["frame"] = json!(true);
-            if dice.chance(40) {
+            if dice.chance(75) {
                 block["freq"] = json!(dice.pick(&[0.0, 0.1, 0.5]));
             }
         }

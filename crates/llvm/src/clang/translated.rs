@@ -1,6 +1,7 @@
 //! One function as an instance, with what LLVM made of it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use itertools::Itertools;
 use oa_core::instance::Instance;
@@ -17,7 +18,7 @@ use crate::document::applicable;
 use crate::translation::Translation;
 
 /// Later passes make more of one choice of registers than of another, and only trying tells.
-const RECOLOURINGS: u64 = 2;
+const RECOLOURINGS: [Option<u64>; 3] = [Some(0), Some(1), None];
 const UNFINISHED: &str = "an allocator that ran out of time or memory";
 
 /// What the plugin wrote.
@@ -79,8 +80,13 @@ impl TranslatedFunction<'_> {
         }
     }
 
-    /// Ways to carry the solution out, all at its cost or less, and the likely best first.
-    pub fn edits(&self, solution: &Solution) -> Result<Vec<Value>, Obstacle> {
+    /// Ways to carry the solution out, all at its cost or less, and the likely best first. Each may
+    /// take so long to find.
+    pub fn edits(
+        &self,
+        solution: &Solution,
+        patience: Option<Duration>,
+    ) -> Result<Vec<Value>, Obstacle> {
         let own = match &self.translation {
             EitherTranslation::Registers(own) => own,
             EitherTranslation::Banks(own) => return Ok(vec![own.edits(solution)?]),
@@ -90,8 +96,12 @@ impl TranslatedFunction<'_> {
         if own.function.phase == Phase::Gpu {
             return Ok(vec![own.edits(allocation)?]);
         }
-        let renamed = (0..RECOLOURINGS).map(|seed| own.edits(&own.recoloured(allocation, seed)));
-        let all: Vec<_> = renamed.chain([own.edits(allocation)]).try_collect()?;
+        let renamed = RECOLOURINGS.map(|seed| own.recoloured(allocation, seed, patience));
+        let all: Vec<_> = renamed
+            .iter()
+            .chain([allocation])
+            .map(|each| own.edits(each))
+            .try_collect()?;
         Ok(all.into_iter().unique().collect())
     }
 
