@@ -36,12 +36,11 @@ fn disagreement(
     instance: &Instance,
     optimum: Option<Cost>,
     (engine, sat_solver): (Engine, SatSolver),
+    work: u64,
 ) -> Option<String> {
     let mut options = Options::default();
     (options.engine, options.sat_solver) = (engine, sat_solver);
     let mut highest_bound = Cost::ZERO;
-    let has_neighbours = instance.to_json().contains(r#""to": "slots""#);
-    let work = if has_neighbours { WORK_LIMIT_WITH_NEIGHBOURS } else { WORK_LIMIT };
     let mut budget = Budget::default().with_work_limit(work);
     if let Ok(seconds) = std::env::var("LIMIT") {
         budget = budget.with_time_limit(Duration::from_secs(seconds.parse().unwrap()));
@@ -96,13 +95,19 @@ fn disagreement(
 /// Prints and counts them, for every engine.
 fn disagreements(seed: u64, json: &Json, optimum: Option<Cost>) -> usize {
     let instance = Instance::from_json(&json.to_string()).unwrap();
+    let has_neighbours = json["target"]["classes"].get("slots").is_some();
+    let work = if has_neighbours {
+        WORK_LIMIT_WITH_NEIGHBOURS
+    } else {
+        WORK_LIMIT
+    };
     let mut engines = ENGINES.to_vec();
     if std::env::var("ROTATE").is_ok() {
         engines = vec![ENGINES[0], ENGINES[1], ENGINES[2 + seed as usize % 3]];
     }
     let messages = engines
         .into_iter()
-        .filter_map(|engine| disagreement(&instance, optimum, engine));
+        .filter_map(|engine| disagreement(&instance, optimum, engine, work));
     messages
         .inspect(|message| println!("seed {seed}: {message}\n{json}"))
         .count()
@@ -123,7 +128,12 @@ fn every_engine_agrees_on_instances_that_once_misled_one() {
             oracle::optimum(&serde_json::from_str(&text).unwrap()).map(Cost::from_thousandths);
         for engine in ENGINES {
             assert_eq!(
-                disagreement(&Instance::from_json(&text).unwrap(), optimum, engine),
+                disagreement(
+                    &Instance::from_json(&text).unwrap(),
+                    optimum,
+                    engine,
+                    WORK_LIMIT
+                ),
                 None,
                 "{}",
                 path.display()
@@ -174,7 +184,12 @@ fn every_engine_agrees_on_quotas_frozen_files_and_occupancy() {
         };
         for engine in ENGINES {
             assert_eq!(
-                disagreement(&instance, optimum.map(Cost::from_thousandths), engine),
+                disagreement(
+                    &instance,
+                    optimum.map(Cost::from_thousandths),
+                    engine,
+                    WORK_LIMIT
+                ),
                 None,
                 "seed {seed}: {json}"
             );

@@ -72,6 +72,27 @@ fn whatever_can_change_the_optimum_does() {
         ("/target/files/r/count", json!(5)),
         ("/target/files/r/reserved", json!(["r3"])),
         ("/target/files/r/save_cost", json!({ "r3": 1 })),
+        (
+            "/target/saves",
+            json!([{ "registers": ["r2..r3"], "cost": 1 }]),
+        ),
+        (
+            "/target/saves",
+            json!([{ "registers": ["r2..r3"], "cost": 2 }]),
+        ),
+        (
+            "/target/saves",
+            json!([{ "registers": ["r2..r3"], "cost": 1, "per": 1 }]),
+        ),
+        (
+            "/target/saves",
+            json!([{ "registers": ["stack"], "cost": 1 }]),
+        ),
+        (
+            "/target/moves/0",
+            json!({ "lanes": 2, "from": ["r", "r"], "to": ["r", "r"], "cost": 1 }),
+        ),
+        ("/program/blocks/2/frame", json!(true)),
         ("/target/moves/0/cost", json!(2)),
         ("/target/moves/0/temps", json!(["t: r"])),
         ("/target/ops/step/require", json!(["res != arg"])),

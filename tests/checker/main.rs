@@ -5,6 +5,7 @@ mod common;
 
 mod claims;
 mod flow;
+mod groups;
 mod instructions;
 mod moves;
 

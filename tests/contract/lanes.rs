@@ -1,5 +1,6 @@
 //! Group moves.
 
+use optimal_alloc::{BankOptions, Budget, Status, select_banks};
 use serde_json::{Value, json};
 
 use super::common::{greedy, read, straight, with_stack};
@@ -89,4 +90,42 @@ fn two_values_go_to_neighbouring_slots_and_back() {
     ]);
     assert_removal(&instance, 7, "/target/moves/3", 10);
     assert_eq!(greedy(&read(&instance)).cost().unwrap().to_string(), "7");
+}
+
+#[test]
+fn a_machine_that_spills_only_pairs_spills_one_value_or_two() {
+    let target = json!({
+        "classes": { "slots": { "file": "stack", "width": 2, "align": 2 } },
+        "moves": [
+            { "from": "r", "to": "r", "cost": 5 },
+            { "lanes": 2, "from": ["r", "r"], "to": "slots", "cost": 3 },
+            { "lanes": 2, "from": "slots", "to": ["r", "r"], "cost": 3 },
+        ],
+        "ops": { "call": { "clobbers": ["r0..r1"] } },
+    });
+    let codes: [&[&str]; 3] = [
+        &["x = def_r0", "call", "use_r0 x"],
+        &["x = def_r0", "call", "use_r1 x"],
+        &["x = def_r0", "y = def_r1", "call", "use_r0_r1 y, x"],
+    ];
+    for code in codes {
+        assert_optimum(&straight(with_stack(2, target.clone()), code), 6.0);
+    }
+}
+
+#[test]
+fn bank_selection_proves_nothing_where_only_a_group_move_crosses() {
+    let target = json!({
+        "files": { "v": { "count": 2 } },
+        "moves": [{ "lanes": 2, "from": ["r", "r"], "to": ["v", "v"], "cost": 1 }],
+        "ops": { "use_v": { "uses": ["a: v"] } },
+    });
+    let instance = straight(target, &["x = def", "use_v x"]);
+    assert_optimum(&instance, 1.0);
+    let selection = select_banks(
+        &read(&instance),
+        &BankOptions::default(),
+        &Budget::default(),
+    );
+    assert_eq!(selection.unwrap().status(), Status::Unknown);
 }

@@ -1,8 +1,9 @@
 //! Parts of wide values, and the flags of pure ops.
 
+use optimal_alloc::{Budget, ExplainOptions, explain};
 use serde_json::{Value, json};
 
-use super::common::{straight, with_stack};
+use super::common::{assert_contains, read, straight, with_stack};
 use super::{assert_change, assert_optimum, assert_removal};
 
 fn in_parts(code: &[&str]) -> Value {
@@ -94,4 +95,48 @@ fn a_copy_is_dearer_where_flags_are_live() {
         { "name": "push and pop", "from": "r", "to": "r", "cost": 4 },
     ]);
     assert_removal(&instance, 4, "/program/blocks/0/code/3", 1);
+}
+
+fn on_avr(code: &[&str]) -> Value {
+    let program = json!({ "parts": { "w": ["low", "high"] }, "blocks": [{ "code": code }] });
+    json!({ "format": 1, "target": "avr", "program": program })
+}
+
+#[test]
+fn avr_returns_its_second_argument_with_one_movw() {
+    // The return itself costs 4.
+    assert_optimum(&on_avr(&["_, w, _, _ = args", "ret w"]), 5.0);
+}
+
+#[test]
+fn avr_reads_the_low_byte_of_a_pair_without_a_copy() {
+    assert_optimum(
+        &on_avr(&["w, _, _, x = args", "_ = add x, low", "ret w"]),
+        5.0,
+    );
+}
+
+#[test]
+fn a_result_stays_out_of_its_own_flags() {
+    let zero = json!({ "cost": 1, "defs": ["d: r", "f: r0"], "flags": ["f"], "pure": true });
+    assert_optimum(
+        &straight(
+            json!({ "ops": { "zero": zero } }),
+            &["z, _ = zero", "use_r0 z"],
+        ),
+        2.0,
+    );
+}
+
+#[test]
+fn a_file_of_pairs_is_explained_to_lack_one_pair() {
+    let mut instance = in_parts(&["w = make", "v = make", "any w", "any v"]);
+    instance["target"]["files"]["r"]["count"] = json!(2);
+    instance["target"]["ops"]["make"] = json!({ "defs": ["w: pair"] });
+    let explanation = explain(
+        read(&instance),
+        &ExplainOptions::default(),
+        &Budget::default(),
+    );
+    assert_contains(explanation.unwrap(), "2 more registers in `r`");
 }

@@ -1,8 +1,9 @@
 //! Groups of saves, and frames.
 
+use optimal_alloc::{Budget, Options, Status, solve};
 use serde_json::{Value, json};
 
-use super::common::{function, straight, with_stack};
+use super::common::{function, read, straight, with_stack};
 use super::{assert_change, assert_removal};
 
 const THREE_VALUES: [&str; 5] = ["x = def", "y = def", "z = def", "use2 y, z", "use x"];
@@ -59,4 +60,22 @@ fn a_saved_register_outside_the_frame_brings_it_to_the_entry() {
         json!("use_r1 x"),
         5,
     );
+}
+
+#[test]
+fn a_start_is_given_only_to_a_tier_that_allows_it() {
+    let target = json!({
+        "files": { "r": { "occupancy_cost": { "r1": 2, "r3": 50 } } },
+        "ops": { "call": { "clobbers": ["r0"] } },
+    });
+    let instance = straight(target, &["x = def_r0", "call", "use_r0 x"]);
+    let (instance, mut options) = (read(&instance), Options::default());
+    for _ in 0..2 {
+        let solution = solve(&instance, &options, &Budget::default()).unwrap();
+        assert_eq!(
+            (solution.status(), solution.internal_error()),
+            (Status::Optimal, None)
+        );
+        options.start = Some(solution);
+    }
 }

@@ -492,8 +492,8 @@ fn instructions() {
             "did you mean `int`?",
         ],
         [
-            "w = wide",
-            "w, «w» = wide",
+            r#""w = wide"]"#,
+            r#""w, «w» = two"]"#,
             "assigned twice at once",
             "rename",
         ],
@@ -583,8 +583,8 @@ fn blocks_and_edges() {
             "one of `args`",
         ],
         [
-            r#"["p"]"#,
-            r#"["p", "«p»"]"#,
+            r#"{ "name": "exit", "code""#,
+            r#"{ "name": "twice", "params": ["z", "«z»"] }, { "name": "exit", "code""#,
             "assigned twice at once",
             "rename",
         ],

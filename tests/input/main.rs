@@ -6,6 +6,7 @@ mod common;
 mod instance_errors;
 mod limits;
 mod mutations;
+mod price_errors;
 mod solution_errors;
 mod variations;
 mod warnings;
@@ -35,6 +36,7 @@ const INSTANCE: &str = r#"{
       "const": { "defs": ["d: r"], "pure": true },
       "add": { "defs": ["d: r"], "uses": ["a: r", "b: r|stack"], "require": ["d == a"] },
       "wide": { "forms": [{ "name": "any", "defs": ["w: pair"] }, { "defs": ["w: r[0:1]"], "cost": 1 }] },
+      "two": { "defs": ["a: r", "b: fa"], "flags": ["b"], "pure": true },
       "call": { "uses": ["a: r0"], "temps": ["t: fa"], "clobbers": ["r0..r3"] },
       "ret": { "uses": ["a: r1"], "terminator": true }
     }

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use oa_checker::suits;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::target::{Location, Move, MoveId};
@@ -15,11 +16,16 @@ use super::slot_layout::SlotLayout;
 const WINDOW: usize = 64;
 /// It tries so many for the lanes of one move.
 const TRIALS: usize = 1000;
+/// All the other orders of four lanes.
+const ORDERS: usize = 23;
 
 /// Numbers the slots too. It fails if those of the allocation's own group moves cannot be runs.
 pub fn group(task: &Task, allocation: &mut Allocation) -> bool {
     let mut layout = SlotLayout::new(task, allocation);
-    if !allocation.steps().all(|step| layout.bind(step)) {
+    if !allocation
+        .steps_mut()
+        .all(|step| bind_in_any_order(task, &mut layout, step))
+    {
         return false;
     }
     // Nothing is known here of what else is live.
@@ -44,6 +50,27 @@ pub fn group(task: &Task, allocation: &mut Allocation) -> bool {
     }
     layout.apply(allocation);
     true
+}
+
+/// The lanes of a move may change places, where its registers are free to.
+fn bind_in_any_order(task: &Task, layout: &mut SlotLayout, step: &mut Step) -> bool {
+    if layout.bind(step) {
+        return true;
+    }
+    let form = step.action.form(task.target, task.program);
+    let lanes = form.def_count;
+    for order in (0..lanes).permutations(lanes).skip(1).take(ORDERS) {
+        let mut other = step.clone();
+        for (lane, &old) in order.iter().enumerate() {
+            other.operands[lane] = step.operands[old];
+            other.operands[lanes + lane] = step.operands[lanes + old];
+        }
+        if suits(task.target, form, &other.operands) && layout.bind(&other) {
+            *step = other;
+            return true;
+        }
+    }
+    false
 }
 
 fn join_all(task: &Task, id: MoveId, steps: &mut Vec<Step>, layout: &mut SlotLayout) {

@@ -8,7 +8,7 @@ use num_integer::Integer;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::target::{FileId, Location};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Task;
 
@@ -33,6 +33,9 @@ pub struct SlotLayout<'a> {
     /// A chain, and the offset in it.
     links: FxHashMap<Slot, (usize, i64)>,
     chains: Vec<Chain>,
+    written: FxHashSet<Slot>,
+    /// A lane that reads nothing takes whichever slot is at this distance from another lane's.
+    idle: FxHashMap<Slot, (Slot, i64)>,
 }
 
 fn locations(allocation: &mut Allocation) -> impl Iterator<Item = &mut Location> {
@@ -58,7 +61,12 @@ impl<'a> SlotLayout<'a> {
                 });
             *width = at.width.max(*width);
         }
+        let defs = |step: &Step| step.operands[task.recipe(step.action).defs()].to_vec();
+        let held = allocation.entries.values().flatten().map(|held| held.0);
+        let written = allocation.steps().flat_map(defs).chain(held);
         Self {
+            written: written.map(|at| (at.file, at.start)).collect(),
+            idle: FxHashMap::default(),
             task,
             order,
             widths,
@@ -86,8 +94,14 @@ impl<'a> SlotLayout<'a> {
             ..Chain::default()
         };
         let mut shifts = FxHashMap::default();
-        for (lane, offset) in lanes.iter().zip((0..).step_by(width as usize)) {
-            let slot = (file, lane.start);
+        let slots = lanes.iter().map(|lane| (file, lane.start));
+        let (full, idle): (Vec<_>, Vec<_>) = slots
+            .zip((0..).step_by(width as usize))
+            .partition(|(slot, _)| self.written.contains(slot));
+        let Some(&(anchor, base)) = full.first() else {
+            return false;
+        };
+        for (slot, offset) in full {
             let Some(&(chain, own)) = self.links.get(&slot) else {
                 if self.widths[&slot] > width || joined.slots.values().contains(&slot) {
                     return false;
@@ -112,6 +126,10 @@ impl<'a> SlotLayout<'a> {
         for (&offset, &slot) in &joined.slots {
             self.links.insert(slot, (self.chains.len(), offset));
         }
+        self.idle.extend(
+            idle.into_iter()
+                .map(|(slot, offset)| (slot, (anchor, offset - base))),
+        );
         for chain in shifts.into_keys() {
             self.chains[chain] = Chain::default();
         }
@@ -123,7 +141,8 @@ impl<'a> SlotLayout<'a> {
 
     /// The least number for offset 0 at which the chain is aligned, and starts no lower than `free`.
     fn origin(&self, chain: &Chain, file: FileId, free: u32) -> Option<i64> {
-        let lowest = i64::from(free) - chain.slots.keys().next()?;
+        let starts = chain.aligns.iter().map(|own| &own.0);
+        let lowest = i64::from(free) - starts.chain(chain.slots.keys()).min()?;
         let is_aligned = |origin: &i64| {
             checkpoint(chain.aligns.len());
             let mut aligns = chain.aligns.iter();
@@ -136,7 +155,7 @@ impl<'a> SlotLayout<'a> {
     pub fn apply(self, allocation: &mut Allocation) {
         let (mut numbers, mut ends) = (FxHashMap::default(), SecondaryMap::<FileId, u32>::new());
         for &slot @ (file, _) in &self.order {
-            if numbers.contains_key(&slot) {
+            if numbers.contains_key(&slot) || self.idle.contains_key(&slot) {
                 continue;
             }
             let Some(&(chain, _)) = self.links.get(&slot) else {
@@ -155,6 +174,9 @@ impl<'a> SlotLayout<'a> {
                 numbers.insert(*member, number);
                 ends[file] = number + self.widths[member];
             }
+        }
+        for (&slot, (anchor, distance)) in &self.idle {
+            numbers.insert(slot, (i64::from(numbers[anchor]) + distance) as u32);
         }
         for at in locations(allocation).filter(|at| self.task.is_slot(**at)) {
             at.start = numbers[&(at.file, at.start)];

@@ -38,9 +38,6 @@ public:
       Blocks.push_back(&Block);
     for (auto [Block, Steps] : zip(Blocks, list(Edits, "blocks")))
       run(*Block, *Steps.getAsArray(), Block->end());
-    for (auto [Block, Steps, Changes] : zip(Blocks, list(Edits, "blocks"), list(Edits, "variables")))
-      trackVariables(*Block, *Steps.getAsArray(), *Changes.getAsArray());
-    Variables.apply(MRI, Intervals, assignmentOf(Owner.getAnalysis<AssignmentPass>()), variablesOf(Owner.getAnalysis<DebugVariablesPass>()));
     // Splitting an edge may replace branches, so it comes after they have their registers.
     for (const json::Value &Entry : list(Edits, "edges")) {
       const json::Object &Edge = *Entry.getAsObject();
@@ -48,7 +45,13 @@ public:
       if (Host->pred_size() > 1 && !(Host = Blocks[number(Edge, "from")]->SplitCriticalEdge(Host, Owner)))
         fail("an edge could not be split");
       run(*Host, list(Edge, "steps"), Host->SkipPHIsLabelsAndDebug(Host->begin()));
+      if (const json::Array &Steps = list(Edge, "steps"); !Steps.empty())
+        EdgeEnds[Host] = InsertedIndices[Steps.back().getAsObject()];
     }
+    // Only now do the blocks have their ends. No variable is shown in the code of an edge.
+    for (auto [Block, Steps, Changes] : zip(Blocks, list(Edits, "blocks"), list(Edits, "variables")))
+      trackVariables(*Block, *Steps.getAsArray(), *Changes.getAsArray());
+    Variables.apply(MRI, Intervals, assignmentOf(Owner.getAnalysis<AssignmentPass>()), variablesOf(Owner.getAnalysis<DebugVariablesPass>()));
     for (MachineInstr *Pattern : Patterns)
       if (Pattern)
         MF.deleteMachineInstr(Pattern);
@@ -77,6 +80,7 @@ private:
   // Where each original ends, even one that is erased, and each inserted step.
   std::vector<SlotIndex> Indices;
   DenseMap<const json::Object *, SlotIndex> InsertedIndices;
+  DenseMap<MachineBasicBlock *, SlotIndex> EdgeEnds;
   VariableTracker Variables;
 
   [[noreturn]] void fail(StringRef Reason) { report_fatal_error(Reason, false); }
@@ -90,7 +94,7 @@ private:
   void trackVariables(MachineBasicBlock &Block, const json::Array &Steps, const json::Array &Changes) {
     for (const json::Value &Entry : Changes) {
       const json::Object &Change = *Entry.getAsObject();
-      SlotIndex At = Intervals.getMBBStartIdx(&Block);
+      SlotIndex At = EdgeEnds.count(&Block) ? EdgeEnds[&Block] : Intervals.getMBBStartIdx(&Block);
       if (auto Id = Change.getInteger("id"))
         At = Indices[*Id];
       else if (auto Step = Change.getInteger("step"))

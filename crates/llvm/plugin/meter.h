@@ -74,12 +74,12 @@ public:
   void emitCOFFSymbolType(int) override {}
   void endCOFFSymbolDef() override {}
 
-  // The counts are for one call: by the branches' probabilities, and then with more even ones. This changes them.
+  // The counts are for one call: by the branches' probabilities, and then with ever more even ones. This changes them.
   json::Value describe() {
     unsigned Bytes = layOut();
     json::Array Instructions, Accesses;
-    for (bool IsEven : {false, true}) {
-      if (IsEven)
+    for (unsigned Weighting = 0; Weighting < Weightings; ++Weighting) {
+      if (Weighting > 0)
         evenOut();
       MachineDominatorTree Dominators(MF);
       MachineLoopInfo Loops(Dominators);
@@ -110,7 +110,7 @@ private:
     const MCSymbol *Destination = nullptr;
     unsigned Reach = 0, LongBytes = 0;
   };
-  static constexpr unsigned LongestX86Nop = 10, NopBytes = 4;
+  static constexpr unsigned Weightings = 3, LongestX86Nop = 10, NopBytes = 4;
 
   MachineFunction &MF;
   const Triple &System = MF.getTarget().getTargetTriple();

@@ -34,6 +34,9 @@ struct Ending {
   std::optional<std::string> Failure;
 };
 
+// A process gets the lowest that is free, and clang has few open.
+constexpr int MostDescriptors = 1024;
+
 enum CopyStatus { CopyDone, CopyFailed, CopyStopped };
 
 // An allocator that runs out of registers reports an error, and carries on with a wrong allocation.
@@ -53,6 +56,11 @@ inline void detachFromClang(LLVMContext &Context, const std::string &Errors) {
     signal(Signal, SIG_DFL);
   rlimit NoCore{0, 0};
   setrlimit(RLIMIT_CORE, &NoCore);
+  // Clang's streams would flush what they hold a second time.
+  int Nowhere = open("/dev/null", O_WRONLY);
+  for (int Descriptor = 0; Descriptor < MostDescriptors; ++Descriptor)
+    if (int Mode = fcntl(Descriptor, F_GETFL); Mode != -1 && (Mode & O_ACCMODE) != O_RDONLY)
+      dup2(Nowhere, Descriptor);
   dup2(open(Errors.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO);
   remove_fatal_error_handler();
   install_fatal_error_handler([](void *, const char *Reason, bool) {

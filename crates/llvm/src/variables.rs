@@ -19,6 +19,7 @@ use super::operation::Line;
 use super::translation::Translation;
 
 type Scope = BTreeMap<Name, Value>;
+type Assignments = Vec<(Name, Source)>;
 
 pub struct Tracker<'a> {
     translation: &'a Translation<'a>,
@@ -35,7 +36,7 @@ pub struct Tracker<'a> {
 /// Something that happens in a block, and when.
 enum Event<'a> {
     /// The instruction, if there is one, and the names that it gives new values.
-    Names(Option<u32>, Vec<(Name, Source)>),
+    Names(Option<u32>, Assignments),
     /// The step's position among the block's, and its last edit's.
     Step(usize, &'a Step, Json),
 }
@@ -106,7 +107,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// For each line: its instruction, and the names that it assigns.
-    fn assignments(&self, block: Block) -> Vec<(Option<u32>, Vec<(Name, Source)>)> {
+    fn assignments(&self, block: Block) -> Vec<(Option<u32>, Assignments)> {
         let program = self.task.program;
         let mut insts = program.blocks[block].insts.iter();
         let of_line = |line: &Line| match line {

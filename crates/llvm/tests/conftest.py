@@ -45,7 +45,7 @@ def _scratch(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def cc(binary):
-    return [binary, "cc", "--no-cache", "--threads", "1", "--effort", "6000"]
+    return [binary, "cc", "--no-cache", "--threads", "1", "--effort", "6000", "--keep-ours"]
 
 
 @pytest.fixture

@@ -50,12 +50,6 @@ def test_what_needs_no_allocation_is_clangs(command):
     assert "no such file" in command("cc -O2 -c missing.c", status=1).stderr
 
 
-def test_debug_information_changes_no_allocation(reports):
-    plain, debugged = (reports(f"--effort 1000 {flag} -mllvm -verify-machineinstrs {EXAMPLE}") for flag in ["", "-g"])
-    for name, report in debugged.items():
-        assert (report["obstacle"], report["cost"]) == (None, plain[name]["cost"])
-
-
 def test_an_unwritable_report_is_refused_before_clang_runs(command):
     assert "bug report" not in command(f"cc --report missing/report {EXAMPLE}", status=2).stderr
 

@@ -130,7 +130,8 @@ def built(binary, tmp_path_factory):
             clang, report, words = llvm_tool("clang"), own.folder / "report", own.words(case)
             run(clang, *case.words, f"-I{headers}", "-emit-llvm", "-c", HERE / case.source, "-o", words[-1])
             run(clang, *words, "-S", "-o", own.folder / "clangs.s")
-            cc = [binary, "cc", "--no-cache", "--threads", "1", "--effort", "1500", "--report", report]
+            cc = [binary, "cc", "--no-cache", "--threads", "1", "--effort", "1500", "--keep-ours", "--report", report]
+            cc += ["--cost", "size"] if "-Os" in case.flags else []
             # On these, LLVM's later passes leave code that its own verifier rejects.
             verifying = () if TARGETS[case.target].architecture in ("arm", "thumb", "avr") else VERIFYING
             run(*cc, *words, *verifying, "-S", "-o", own.folder / "ours.s")

@@ -155,20 +155,19 @@ def test_the_other_fallbacks_of_banks_are_reported(name, reports):
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
-def test_an_allocation_without_a_price_is_kept(machine, meddle, reports, by_clang):
+def test_the_final_code_decides_where_llvms_allocation_has_no_price(machine, meddle, reports):
     meddle(script=f"""sed -i 's/"id":[0-9]*,//g' {FOLDER}/greedy.json; exec "$@" """)
-    words = f"{' '.join(machine.flags)} {EXAMPLE}"
-    for report in reports(words).values():
-        assert report["greedy_obstacle"]
-        assert (report["engine"], report["cost"], report["lower_bound"]) == ("llvm-greedy", None, None)
-    assert Path("example.o").read_bytes() == by_clang(words)
+    own = reports(f"{' '.join(machine.flags)} {EXAMPLE}").values()
+    assert all(report["greedy_obstacle"] and report["our_code"] and report["greedy_code"] for report in own)
+    assert any(report["engine"] == "auto" for report in own)
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
-def test_a_cheaper_allocation_of_llvms_is_clangs_own_code(machine, reports, by_clang):
+def test_better_code_of_llvms_is_kept_as_clang_makes_it(machine, reports, by_clang):
     words = f"{' '.join(machine.flags)} -O2 -S {Path(__file__).with_name('features.c')}"
-    kept = [name for name, own in reports(f"--effort 0 {words}").items() if own["engine"] == "llvm-greedy"]
+    kept = {name: own for name, own in reports(f"--effort 0 {words}").items() if own["engine"] == "llvm-greedy"}
     assert kept
+    assert all("LLVM's code is kept, since ours" in own["notes"][-1] for own in kept.values())
     ours, clangs = (bodies(own.decode()) for own in [Path("features.s").read_bytes(), by_clang(words)])
     assert [ours[name] for name in kept] == [clangs[name] for name in kept]
 
@@ -201,19 +200,20 @@ def test_an_internal_error_is_reported_and_the_code_is_clangs(name, meddle, comm
     assert "`sort` was left out, because of an internal error" in said
 
 
-@pytest.mark.parametrize("banks", ["", "--banks"])
-def test_edits_that_fail_are_not_made(banks, meddle, reports):
-    words = f"--no-cache --effort 1000 {banks} {AARCH64} {EXAMPLE}"
+@pytest.mark.parametrize("option", ["", "--keep-ours", "--banks"])
+def test_edits_that_fail_are_not_made(option, meddle, reports):
+    words = f"--no-cache --effort 1000 {option} {AARCH64} {EXAMPLE}"
     meddle(script="")
     assert not reports(words)
     untouched = Path("example.o").read_bytes()
     spoil = f"""sed -i -E 's/"(register|id)":[0-9]+/"\\1":1/g' {FOLDER}/edits.json"""
     meddle(script=f'"$@"; {spoil} || true')
-    edited = [own for own in reports(words).values() if own["engine"] != "llvm-greedy"]
+    edited = [own for own in reports(words).values() if own["obstacle"] or own["engine"] != "llvm-greedy"]
     assert edited
     for report in edited:
         assert "the edits failed" in report["internal_error"]
-        assert (report["status"], report["cost"]) == (None, None)
+        assert report["engine"] in (None, "llvm-greedy")
+        assert report["lower_bound"] is None
     assert Path("example.o").read_bytes() == untouched
 
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::registers::Files;
-use crate::target::{Form, Op, Operand, Place, Relation, Rule, Shape, Target};
+use crate::target::{Form, Op, Operand, Place, RegisterSet, Relation, Rule, Shape, Target};
 
 /// The place of each of so many equal parts. `None` unless each file of the place has one width,
 /// which the count divides.
@@ -38,9 +38,18 @@ pub fn without_flags(op: &Op) -> Op {
     for form in &mut derived.forms {
         for &def in op.flags.iter().rev() {
             let flags = form.operands.remove(def).place;
-            let written = flags.shapes().iter().flat_map(Shape::locations);
-            form.clobbers = written.chain(form.clobbers.runs().to_vec()).collect();
+            let own: RegisterSet = flags.shapes().iter().flat_map(Shape::locations).collect();
+            form.clobbers = own
+                .runs()
+                .iter()
+                .chain(form.clobbers.runs())
+                .copied()
+                .collect();
             form.def_count -= 1;
+            // A def or a temp may overlap a clobber, but no other def.
+            for operand in form.defs().chain(form.temps()) {
+                form.operands[operand].place = form.place(operand).without(&own);
+            }
             for relation in &mut form.relations {
                 renumber(&mut relation.rule, |own| own - usize::from(own > def));
             }
@@ -73,6 +82,14 @@ fn renumber(rule: &mut Rule, new: impl Fn(usize) -> usize) {
 pub fn in_parts(target: &Target, op: &Op, counts: &[usize]) -> Result<Op, usize> {
     let (mut forms, mut misfit) = (Vec::new(), 0);
     for form in &op.forms {
+        // The parts' width would be open.
+        let is_ambiguous = |(operand, &count): (usize, &usize)| {
+            let runs = runs_of(target, form.place(operand), count);
+            count > 1 && !runs.banks().map(|bank| bank.file).all_unique()
+        };
+        if let Some(operand) = counts.iter().enumerate().position(is_ambiguous) {
+            return Err(operand);
+        }
         for case in cases(target, form, counts) {
             match split(target, &case, counts) {
                 Ok(form) => forms.push(form),
@@ -165,14 +182,19 @@ fn split(target: &Target, form: &Form, counts: &[usize]) -> Result<Form, usize> 
     })
 }
 
-/// Slots have no numbers, so parts cannot lie side by side in them.
-fn lanes_in_registers(target: &Target, place: &Place, count: usize) -> Option<Vec<Place>> {
+/// Those that can have so many parts. Slots have no numbers, so parts cannot lie side by side in
+/// them.
+fn runs_of(target: &Target, place: &Place, count: usize) -> Place {
     let suits = |shape: &&Shape| {
         !target.is_unlimited(shape.file) && shape.width.is_multiple_of(count as u32)
     };
-    let suitable: Place = place.shapes().iter().filter(suits).cloned().collect();
-    if suitable.is_empty() && !place.is_empty() {
+    place.shapes().iter().filter(suits).cloned().collect()
+}
+
+fn lanes_in_registers(target: &Target, place: &Place, count: usize) -> Option<Vec<Place>> {
+    let runs = runs_of(target, place, count);
+    if runs.is_empty() && !place.is_empty() {
         return None;
     }
-    lanes_of(&target.files, &suitable, count)
+    lanes_of(&target.files, &runs, count)
 }

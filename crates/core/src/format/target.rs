@@ -116,10 +116,10 @@ fn read_flags(op: &Fields, forms: &[Form]) -> Parsed<Vec<usize>> {
         };
         let is_fixed = |form: &Form| {
             let mut relations = form.relations.iter();
-            form.place(def).len() == 1 && !relations.any(|own| own.rule.operands().contains(&def))
+            form.place(def).len() <= 1 && !relations.any(|own| own.rule.operands().contains(&def))
         };
         if !forms.iter().all(is_fixed) {
-            let hint = "in each form, give it one location that is not reserved, and no relation";
+            let hint = "in each form, give it one location, and no relation";
             return Err(name.complain(format!("the flags `{name}` are not fixed"), hint));
         }
         flags.push(def);

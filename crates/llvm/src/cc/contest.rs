@@ -11,7 +11,9 @@ use crate::costs::Pricing;
 /// Our frame may be a quarter larger than LLVM's, and so many bytes more.
 const FRAME_SLACK: u64 = 32;
 /// Each per cent of time that is saved pays for so many per cent more bytes.
-const BYTES_PER_TIME: f64 = 2.0;
+const BYTES_PER_TIME: f64 = 4.0;
+/// And for so many per cent that are lost under each of the weightings.
+const LOSS_PER_TIME: [f64; 3] = [0.0, 0.25, 3.0];
 /// Frequencies are no more exact than this.
 const TOLERANCE: f64 = 1e-6;
 
@@ -22,14 +24,14 @@ pub struct Contest {
     pub candidates: usize,
 }
 
-/// What the plugin measures. The counts are for one call: by LLVM's branch probabilities, and then by
-/// more even ones.
+/// What the plugin measures. The counts are for one call, under three weightings: LLVM's branch
+/// probabilities, and two ever more even ones, since those may be wrong.
 #[derive(Deserialize)]
 struct Measures {
     bytes: u64,
     frame: u64,
-    instructions: [f64; 2],
-    accesses: [f64; 2],
+    instructions: [f64; 3],
+    accesses: [f64; 3],
 }
 
 /// What a report says of that.
@@ -75,24 +77,24 @@ impl Measures {
 
     /// How it is worse than LLVM's, if it is.
     fn flaw(&self, theirs: &Self, pricing: Pricing) -> Option<&'static str> {
-        let is_slower = |weighting| {
-            exceeds(
-                self.time(pricing, weighting),
-                theirs.time(pricing, weighting),
-            )
-        };
-        let runs_more = |weighting: usize| {
-            exceeds(self.instructions[weighting], theirs.instructions[weighting])
-        };
         let gain = 1.0 - self.time(pricing, 0) / theirs.time(pricing, 0).max(f64::MIN_POSITIVE);
+        let loses = |measure: &dyn Fn(&Self, usize) -> f64| {
+            let mut risks = LOSS_PER_TIME.iter().enumerate();
+            risks.any(|(weighting, risk)| {
+                let allowed = measure(theirs, weighting) * (1.0 + risk * gain.max(0.0));
+                exceeds(measure(self, weighting), allowed)
+            })
+        };
         let allowed_bytes = theirs.bytes as f64 * (1.0 + BYTES_PER_TIME * gain.max(0.0));
         if self.frame > theirs.frame + theirs.frame / 4 + FRAME_SLACK {
             Some("has a much larger frame")
         } else if !pricing.is_weighted() {
             (self.rank(pricing) > theirs.rank(pricing)).then_some("is no smaller")
-        } else if matches!(pricing, Pricing::Speed) && (0..2).any(runs_more) {
+        } else if matches!(pricing, Pricing::Speed)
+            && loses(&|own, weighting| own.instructions[weighting])
+        {
             Some("would run more instructions")
-        } else if (0..2).any(is_slower) {
+        } else if loses(&|own, weighting| own.time(pricing, weighting)) {
             Some("would be slower")
         } else if exceeds(self.bytes as f64, allowed_bytes) {
             Some("gains too little for its size")

@@ -84,7 +84,6 @@ impl Driver<'_> {
                 if selection.internal_error.is_none() {
                     selection.notes.iter().for_each(|note| incumbent.note(note));
                 }
-                // Every allocation is a bank selection too.
                 if selection.status == Status::Infeasible {
                     incumbent.prove_infeasible();
                 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 use oa_analysis::{Incumbent, Offers};
+use oa_checker::replay;
 use oa_core::allocation::Allocation;
 use oa_core::budget::Stopped;
 use oa_core::cost::Cost;
 use oa_core::format::Diagnostic;
 use oa_core::instance::Instance;
-use oa_core::problem::Problem;
+use oa_core::problem::{Kind, Problem};
 use oa_core::status::Status;
 use oa_exact::NO_SLOT_LAYOUT;
 use oa_exact::tiers::{self, Tier, Tiers};
@@ -43,14 +44,16 @@ impl Driver<'_> {
     fn run_tiers(self, incumbent: &mut Incumbent) -> Result<(), Stopped> {
         let mut tiers = Tiers::new(incumbent.task().target, incumbent.task().program);
         let mut found = SecondaryMap::<Tier, Option<Arc<Allocation>>>::new();
-        // The first tier is the widest, and so allows any start.
         let mut start = incumbent.known().best.clone().map(|best| best.1);
         let (mut instance, mut cutoff) = (self.instance.clone(), None::<Cost>);
         while !incumbent.is_settled() {
             self.budget.spend(0)?;
             let attempt = tiers.next(incumbent.aim()).ok_or(Stopped)?;
             let tier = attempt.tier;
-            let start = start.take().or(found[tier].take());
+            let fits = |own: &mut Arc<Allocation>| {
+                replay(Kind::Allocation, &attempt.target, &attempt.program, own).is_ok()
+            };
+            let start = found[tier].take().or_else(|| start.take_if(fits));
             let own_cutoff = cutoff.map(|cost| {
                 Cost::from_thousandths(cost.thousandths() - attempt.price.thousandths())
             });

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use oa_core::format::{Diagnostic, form_tree};
 use oa_core::instance::Instance;
 use oa_core::program::{Inst, Program, Value};
-use oa_core::target::{FileId, Op, OpId, RegisterSet, TypeId};
+use oa_core::target::{File, FileId, Op, OpId, RegisterSet, TypeId};
 use serde_json::{Value as Tree, json};
 
 #[derive(Clone)]
@@ -57,6 +57,18 @@ pub fn reserving(instance: &Instance, registers: &RegisterSet) -> Result<Instanc
             .cloned()
             .chain([instance.target.range_name(run).into()])
             .collect();
+    }
+    Instance::from_json(&tree.to_string())
+}
+
+/// As a user would do it: the file's classes grow with it, unless they list their registers.
+pub fn grown(instance: &Instance, file: &File, count: u32) -> Result<Instance, Diagnostic> {
+    let mut tree = tree_of(instance);
+    let described = &mut tree["target"]["files"][&file.name];
+    described["count"] = json!(count);
+    if let Some(names) = described.get_mut("names").and_then(Tree::as_array_mut) {
+        let added = names.len()..count as usize;
+        names.extend(added.map(|number| json!(format!("{}+{number}", file.name))));
     }
     Instance::from_json(&tree.to_string())
 }

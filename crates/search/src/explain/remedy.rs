@@ -2,12 +2,10 @@
 //! whole instance.
 
 use oa_core::instance::Instance;
-use oa_core::target::File;
-use serde_json::json;
 
 use super::conflict::Judge;
 use super::{CodeLine, Remedy};
-use crate::editable::{EditableInstance, Requirement};
+use crate::editable::{EditableInstance, Requirement, grown};
 
 /// A file grows by at most so many registers, or by its own size if that is more.
 const MOST_ADDED: u32 = 256;
@@ -25,7 +23,10 @@ pub fn find(
     let mut remedies = Vec::new();
     for file in instance.target.files.values() {
         let Some(count) = file.count else { continue };
-        let suffices = |more: u32| works(&grown(editable, file, count + more));
+        let suffices = |more: u32| {
+            let larger = grown(instance, file, count + more);
+            larger.is_ok_and(|own| works(&EditableInstance::of(&own)))
+        };
         let doublings = (0..)
             .map(|power| 1 << power)
             .take_while(|&more| more <= count.max(MOST_ADDED));
@@ -61,20 +62,4 @@ pub fn find(
         }
     });
     remedies
-}
-
-/// As a user would do it: the file's classes grow with it, unless they list their registers.
-fn grown(editable: &EditableInstance, file: &File, count: u32) -> EditableInstance {
-    let mut editable = editable.clone();
-    let described = &mut editable.target["files"][&file.name];
-    described["count"] = json!(count);
-    if let Some(names) = described
-        .get_mut("names")
-        .and_then(|names| names.as_array_mut())
-    {
-        names.extend(
-            (names.len()..count as usize).map(|number| json!(format!("{}+{number}", file.name))),
-        );
-    }
-    editable
 }

@@ -108,6 +108,11 @@ pub fn prove(
                 }
                 Round::NoneCheaper => match best {
                     Some(cost) => incumbent.raise_bound(cost),
+                    // Any other allocation is a bank selection too.
+                    None if incumbent.task().has_group_moves() => {
+                        incumbent.note("no selection does without the moves that have `lanes`");
+                        return Err(Stopped);
+                    }
                     None => incumbent.prove_infeasible(),
                 },
             }
