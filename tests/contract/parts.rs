@@ -1,6 +1,6 @@
 //! Parts of wide values, and the flags of pure ops.
 
-use optimal_alloc::{Budget, ExplainOptions, explain};
+use optimal_alloc::{Budget, ExplainOptions, Options, Status, explain, solve};
 use serde_json::{Value, json};
 
 use super::common::{assert_contains, read, straight, with_stack};
@@ -97,22 +97,26 @@ fn a_copy_is_dearer_where_flags_are_live() {
     assert_removal(&instance, 4, "/program/blocks/0/code/3", 1);
 }
 
-fn on_avr(code: &[&str]) -> Value {
+/// The machine is too large for exhaustive search.
+fn optimum_on_avr(code: &[&str]) -> String {
     let program = json!({ "parts": { "w": ["low", "high"] }, "blocks": [{ "code": code }] });
-    json!({ "format": 1, "target": "avr", "program": program })
+    let instance = read(&json!({ "format": 1, "target": "avr", "program": program }));
+    let solution = solve(&instance, &Options::default(), &Budget::default()).unwrap();
+    assert_eq!(solution.status(), Status::Optimal);
+    solution.cost().unwrap().to_string()
 }
 
 #[test]
 fn avr_returns_its_second_argument_with_one_movw() {
     // The return itself costs 4.
-    assert_optimum(&on_avr(&["_, w, _, _ = args", "ret w"]), 5.0);
+    assert_eq!(optimum_on_avr(&["_, w, _, _ = args", "ret w"]), "5");
 }
 
 #[test]
 fn avr_reads_the_low_byte_of_a_pair_without_a_copy() {
-    assert_optimum(
-        &on_avr(&["w, _, _, x = args", "_ = add x, low", "ret w"]),
-        5.0,
+    assert_eq!(
+        optimum_on_avr(&["w, _, _, x = args", "_ = add x, low", "ret w"]),
+        "5"
     );
 }
 

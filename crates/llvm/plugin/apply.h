@@ -38,6 +38,7 @@ public:
       Blocks.push_back(&Block);
     for (auto [Block, Steps] : zip(Blocks, list(Edits, "blocks")))
       run(*Block, *Steps.getAsArray(), Block->end());
+    std::vector<std::pair<MachineBasicBlock *, const json::Object *>> NewBlocks;
     // Splitting an edge may replace branches, so it comes after they have their registers.
     for (const json::Value &Entry : list(Edits, "edges")) {
       const json::Object &Edge = *Entry.getAsObject();
@@ -45,10 +46,14 @@ public:
       if (Host->pred_size() > 1 && !(Host = Blocks[number(Edge, "from")]->SplitCriticalEdge(Host, Owner)))
         fail("an edge could not be split");
       run(*Host, list(Edge, "steps"), Host->SkipPHIsLabelsAndDebug(Host->begin()));
-      if (const json::Array &Steps = list(Edge, "steps"); !Steps.empty())
+      if (Host != Blocks[number(Edge, "to")])
+        NewBlocks.emplace_back(Host, &Edge);
+      else if (const json::Array &Steps = list(Edge, "steps"); !Steps.empty())
         EdgeEnds[Host] = InsertedIndices[Steps.back().getAsObject()];
     }
-    // Only now do the blocks have their ends. No variable is shown in the code of an edge.
+    // Only now do the blocks have their ends.
+    for (auto [Block, Edge] : NewBlocks)
+      trackVariables(*Block, list(*Edge, "steps"), list(*Edge, "variables"));
     for (auto [Block, Steps, Changes] : zip(Blocks, list(Edits, "blocks"), list(Edits, "variables")))
       trackVariables(*Block, *Steps.getAsArray(), *Changes.getAsArray());
     Variables.apply(MRI, Intervals, assignmentOf(Owner.getAnalysis<AssignmentPass>()), variablesOf(Owner.getAnalysis<DebugVariablesPass>()));
@@ -80,6 +85,7 @@ private:
   // Where each original ends, even one that is erased, and each inserted step.
   std::vector<SlotIndex> Indices;
   DenseMap<const json::Object *, SlotIndex> InsertedIndices;
+  // Of the blocks that start with the code of their one edge.
   DenseMap<MachineBasicBlock *, SlotIndex> EdgeEnds;
   VariableTracker Variables;
 

@@ -40,6 +40,7 @@ public:
       for (auto &[Own, Spans] : Places) {
         Register New = Pieces.emplace_back(MRI.createVirtualRegister(MRI.getRegClass(Old)));
         LiveInterval &Interval = Intervals.createEmptyInterval(New);
+        llvm::sort(Spans);
         for (auto [Start, End] : Spans)
           Interval.addSegment({Start, End, Interval.getNextValue(Start, Intervals.getVNInfoAllocator())});
         Assigned.grow();

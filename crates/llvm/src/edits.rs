@@ -108,24 +108,30 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
         let mut state: State = allocation.entries[block].iter().copied().collect();
         let mut steps = allocation.blocks[block].iter().collect_vec();
         let mut edits = editor.steps(&steps, &mut state)?;
-        for &edge in &data.outgoing {
+        let mut apart = Vec::new();
+        for &edge in data
+            .outgoing
+            .iter()
+            .filter(|&&own| !allocation.edges[own].is_empty())
+        {
             let (own, to) = (
                 allocation.edges[edge].iter().collect_vec(),
                 program.edges[edge].to.index(),
             );
-            if own.is_empty() {
-                continue;
-            }
             let own_edits = editor.steps(&own, &mut state.clone())?;
             if site(translation.function, block.index(), to) == Site::EndOfSource {
                 steps.extend(own);
                 edits.extend(own_edits);
             } else {
-                edges.push(json!({ "from": block.index(), "to": to, "steps": own_edits.concat() }));
+                apart.push((edge, to, own_edits));
             }
         }
-        let counts = edits.iter().map(Vec::len).collect_vec();
-        variables.push(tracker.changes(allocation, block, &steps, &counts));
+        let counts = |edits: &[Vec<Json>]| edits.iter().map(Vec::len).collect_vec();
+        variables.push(tracker.changes(allocation, block, &steps, &counts(&edits)));
+        for (edge, to, own) in apart {
+            let changes = tracker.changes_on_edge(allocation, edge, &counts(&own));
+            edges.push(json!({ "from": block.index(), "to": to, "steps": own.concat(), "variables": changes }));
+        }
         blocks.push(edits.concat());
     }
     Ok(json!({

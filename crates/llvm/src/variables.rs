@@ -10,7 +10,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use itertools::Itertools;
 use oa_analysis::{State, Task};
 use oa_core::allocation::{Action, Allocation, Step};
-use oa_core::program::{Block, Value};
+use oa_core::program::{Block, Edge, Value};
 use oa_core::target::Location;
 use serde_json::{Value as Json, json};
 
@@ -146,7 +146,7 @@ impl<'a> Tracker<'a> {
         self.scope = self.scopes[block].clone();
         self.state = allocation.entries[block].iter().copied().collect();
         self.shown.clear();
-        let needed = self.needed(allocation, block, steps);
+        let needed = self.needed(allocation, &self.task.program.blocks[block].outgoing, steps);
         let (mut changes, mut passed) = (Vec::new(), 0);
         self.show(&needed[0], &json!({}), &mut changes);
         for event in self.events(block, steps, counts) {
@@ -167,6 +167,36 @@ impl<'a> Tracker<'a> {
                 self.show(&needed[passed], &anchor, &mut changes);
             }
         }
+        changes
+    }
+
+    /// The same for an edge from the block that was followed last.
+    pub fn changes_on_edge(
+        &mut self,
+        allocation: &Allocation,
+        edge: Edge,
+        counts: &[usize],
+    ) -> Vec<Json> {
+        if !self.translation.function.has_variables {
+            return Vec::new();
+        }
+        let steps = allocation.edges[edge].iter().collect_vec();
+        let (needed, at_end) = (self.needed(allocation, &[edge], &steps), self.state.clone());
+        let (mut changes, mut edits) = (Vec::new(), 0);
+        self.shown.clear();
+        self.show(&needed[0], &json!({}), &mut changes);
+        for (position, step) in steps.into_iter().enumerate() {
+            self.state.apply(self.task, step);
+            edits += counts[position];
+            if counts[position] > 0 {
+                self.show(
+                    &needed[position + 1],
+                    &json!({ "step": edits - 1 }),
+                    &mut changes,
+                );
+            }
+        }
+        self.state = at_end;
         changes
     }
 
@@ -212,12 +242,12 @@ impl<'a> Tracker<'a> {
     fn needed(
         &self,
         allocation: &Allocation,
-        block: Block,
+        edges: &[Edge],
         steps: &[&Step],
     ) -> Vec<BTreeSet<Location>> {
         let program = self.task.program;
         let mut needed = BTreeSet::new();
-        for &edge in &program.blocks[block].outgoing {
+        for &edge in edges {
             needed.extend(
                 allocation.entries[program.edges[edge].to]
                     .iter()

@@ -65,7 +65,7 @@ def test_accumulators_are_a_file_and_no_tuple_is_listed(command, compiled):
     blocks = json.loads(Path("imported/diverge.json").read_bytes())["program"]["blocks"]
     for block in blocks:
         restores = [line for line, text in enumerate(block["code"]) if re.match(r"S_OR_B64|.* = S_OR_SAVEEXEC", text)]
-        assert not restores or block["frozen"] == [{"files": ["vgpr"], "before": restores[-1]}]
+        assert not restores or block["frozen"] == [{"files": ["agpr", "vgpr"], "before": restores[-1]}]
         if any("S_MOV_B64_term" in text for text in block["code"]):
-            assert all(edge["frozen"] == ["vgpr"] for edge in block["next"])
+            assert all(edge["frozen"] == ["agpr", "vgpr"] for edge in block["next"])
     assert any("frozen" in block for block in blocks)

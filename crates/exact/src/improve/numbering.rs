@@ -183,6 +183,14 @@ fn number_slots(task: &Task, layout: &Layout, plan: &CompletePlan) -> Sketch {
     sketch
 }
 
+fn is_in_run(task: &Task, action: Action, operand: usize) -> bool {
+    let Action::Move { id, .. } = action else {
+        return false;
+    };
+    let mut runs = task.target.moves[id].slot_runs.iter();
+    runs.any(|run| run.operands.contains(&operand))
+}
+
 impl Numbering<'_> {
     fn location(&self, kind: Location, slot: u32) -> Location {
         self.task.slot(kind, self.first_free + slot)
@@ -244,10 +252,21 @@ impl Numbering<'_> {
                 continue;
             };
             let mut newest = None;
-            if task.needs_exact_location(step.action, operand) {
+            if task.needs_exact_location(step.action, operand)
+                && !is_in_run(task, step.action, operand)
+            {
                 newest = unread.get_mut(&key).and_then(Vec::pop);
             }
-            let Some(source) = newest.or_else(|| before.get(&key)?.first().copied()) else {
+            let source = if is_in_run(task, step.action, operand) {
+                // No two lanes of a run have one slot.
+                unread
+                    .get_mut(&key)
+                    .filter(|own| !own.is_empty())
+                    .map(|own| own.remove(0))
+            } else {
+                newest.or_else(|| before.get(&key)?.first().copied())
+            };
+            let Some(source) = source else {
                 continue;
             };
             self.same.union(slot, source);
