@@ -56,7 +56,9 @@ def build(
         compiler = [*ours, "--report", f"{source.stem}.jsonl"] if ours else [clang]
         verifying = () if source.name in machine.unverifiable else VERIFYING
         start = time.perf_counter()
-        _, fault = attempt([*compiler, *flags, *verifying, "-fstack-usage", "-S" if keeps_code else "-c", source], folder)
+        _, fault = attempt(
+            [*compiler, *flags, *verifying, "-fstack-usage", "-S" if keeps_code else "-c", source], folder
+        )
         if keeps_code and not fault:
             listing = folder / f"{source.stem}.s"
             code = assembly.functions(listing.read_text(encoding="utf-8"))

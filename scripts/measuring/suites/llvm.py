@@ -47,7 +47,9 @@ memory accesses, at LLVM's frequencies."""
 
 VARIABLES = "That is the share of their scopes in which variables have a location, by `llvm-dwarfdump --statistics`."
 
-NATIVE = f"Each ratio is the median of {ROUNDS} rounds, in which the two builds take turns. The driver's time counts too."
+NATIVE = (
+    f"Each ratio is the median of {ROUNDS} rounds, in which the two builds take turns. The driver's time counts too."
+)
 
 Builds = dict[str, list[Pair]]
 

@@ -30,7 +30,6 @@ use crate::clang::translated::TranslatedFunction;
 
 /// A short limit may end before the first allocation, which takes little longer.
 const TIME_FOR_A_FIRST: Duration = Duration::from_millis(500);
-const TIME_FOR_RECOLOURING: Duration = Duration::from_millis(100);
 /// After the time limit: for the search to return, for a first allocation, and for its edits.
 const GRACE: Duration = Duration::from_millis(1500);
 /// A search of more instructions starts from LLVM's allocation. Any other never sees that, and so
@@ -181,7 +180,10 @@ impl CompileJob {
             report.banks = BankReport::new(translated, greedy);
             return Err(Setback::Outdone);
         }
-        let candidates = translated.edits(&ours, self.patience().map(|_| TIME_FOR_RECOLOURING))?;
+        let deadline = self
+            .patience()
+            .and_then(|all| start.checked_add(all - GRACE * 2 / 3));
+        let candidates = translated.edits(&ours, deadline)?;
         report.take(ours.engine.clone(), ours.cost);
         report.banks = BankReport::new(translated, &ours);
         Ok(candidates)

@@ -1,9 +1,8 @@
 //! One function as an instance, with what LLVM made of it.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use itertools::Itertools;
 use oa_core::instance::Instance;
 use oa_core::problem::Kind;
 use oa_solution::Solution;
@@ -19,6 +18,7 @@ use crate::translation::Translation;
 
 /// Later passes make more of one choice of registers than of another, and only trying tells.
 const RECOLOURINGS: [Option<u64>; 3] = [Some(0), Some(1), None];
+const TIME_FOR_RECOLOURING: Duration = Duration::from_millis(100);
 const UNFINISHED: &str = "an allocator that ran out of time or memory";
 
 /// What the plugin wrote.
@@ -80,12 +80,12 @@ impl TranslatedFunction<'_> {
         }
     }
 
-    /// Ways to carry the solution out, all at its cost or less, and the likely best first. Each may
-    /// take so long to find.
+    /// Ways to carry the solution out, all at its cost or less, and the likely best first. Only that
+    /// one is looked for after the deadline.
     pub fn edits(
         &self,
         solution: &Solution,
-        patience: Option<Duration>,
+        deadline: Option<Instant>,
     ) -> Result<Vec<Value>, Obstacle> {
         let own = match &self.translation {
             EitherTranslation::Registers(own) => own,
@@ -96,13 +96,21 @@ impl TranslatedFunction<'_> {
         if own.function.phase == Phase::Gpu {
             return Ok(vec![own.edits(allocation)?]);
         }
-        let renamed = RECOLOURINGS.map(|seed| own.recoloured(allocation, seed, patience));
-        let all: Vec<_> = renamed
+        let patience = deadline.map(|_| TIME_FOR_RECOLOURING);
+        let renamed = RECOLOURINGS
             .iter()
-            .chain([allocation])
-            .map(|each| own.edits(each))
-            .try_collect()?;
-        Ok(all.into_iter().unique().collect())
+            .map(|&seed| own.recoloured(allocation, seed, patience));
+        let mut all = Vec::new();
+        for candidate in renamed.chain([allocation.clone()]) {
+            let edits = own.edits(&candidate)?;
+            if !all.contains(&edits) {
+                all.push(edits);
+            }
+            if deadline.is_some_and(|own| Instant::now() > own) {
+                break;
+            }
+        }
+        Ok(all)
     }
 
     /// Whether the plugin can measure the code that an allocation ends as. A GPU's says nothing of
