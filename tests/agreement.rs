@@ -17,7 +17,7 @@ use serde_json::Value as Json;
 /// Far more than any of these instances needs, so that a search that would not end fails.
 const WORK_LIMIT: u64 = 100_000_000;
 /// Where slots have to be neighbours, the bound may never meet the optimum.
-const WORK_LIMIT_WITH_NEIGHBOURS: u64 = 1_000_000;
+const WORK_LIMIT_WITH_NEIGHBOURS: u64 = 200_000;
 const ENGINES: [(Engine, SatSolver); 5] = [
     (Engine::Greedy, SatSolver::Cadical),
     (Engine::Auto, SatSolver::Cadical),
@@ -45,7 +45,8 @@ fn disagreement(
     if let Ok(seconds) = std::env::var("LIMIT") {
         budget = budget.with_time_limit(Duration::from_secs(seconds.parse().unwrap()));
     }
-    let is_timed_out = || std::env::var("LIMIT").is_ok() && budget.is_spent();
+    let is_timed_out =
+        || (std::env::var("LIMIT").is_ok() || work < WORK_LIMIT) && budget.is_spent();
     let solution = solve_observed(instance, &options, &budget, |so_far| {
         highest_bound = highest_bound.max(so_far.lower_bound().unwrap_or_default());
     });

@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from .builds import Build
 from .corpus import Program
@@ -17,8 +18,8 @@ KINDS = {"parameters": "sum_all_params", "local variables": "sum_all_local_vars"
 
 def coverage(builds: Sequence[Build]) -> dict[str, float]:
     """Of the bytes of code in which each kind is in scope, the share in which it has a location."""
-    command = [llvm_tool("llvm-dwarfdump"), "--statistics", "program"]
-    counts = [json.loads(attempt([*command], own.folder)[0]) for own in builds]
+    command: list[str | Path] = [llvm_tool("llvm-dwarfdump"), "--statistics", "program"]
+    counts = [json.loads(attempt(command, own.folder)[0]) for own in builds]
     shares = {}
     for kind, key in KINDS.items():
         covered = sum(own[f"{key}(#bytes in parent scope covered by DW_AT_location)"] for own in counts)

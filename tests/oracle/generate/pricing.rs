@@ -57,6 +57,9 @@ pub fn pricing_instance(seed: u64) -> Json {
             2 => aimed_instance(base),
             _ => random_instance(base),
         };
+        if own == Key::Frame && kind < 2 {
+            add_rare_paths(&mut instance, dice);
+        }
         for key in Key::ALL {
             if key != own && !dice.chance(SIDE_KEY) {
                 continue;
@@ -70,15 +73,21 @@ pub fn pricing_instance(seed: u64) -> Json {
                 Key::Parts | Key::Flags => {}
             }
         }
-        let has_key = without_key(own, &instance).is_none_or(|plain| plain != instance);
-        let search = || {
-            search::optimum_within(
-                &Instance::read(&instance),
-                Insertions::Allowed,
-                SEARCH_BUDGET,
-            )
+        let plain = without_key(own, &instance);
+        let search = |json| {
+            search::optimum_within(&Instance::read(json), Insertions::Allowed, SEARCH_BUDGET).ok()
         };
-        if has_key && search().is_ok() {
+        let Some(optimum) = search(&instance).filter(|_| plain.as_ref() != Some(&instance)) else {
+            continue;
+        };
+        // Frames seldom matter by chance.
+        let has_to_matter = own == Key::Frame && seed.is_multiple_of(2);
+        if !has_to_matter
+            || plain
+                .as_ref()
+                .and_then(search)
+                .is_some_and(|other| other != optimum)
+        {
             instance["name"] = json!(format!("pricing-{seed}"));
             return instance;
         }
@@ -192,6 +201,48 @@ fn add_saves(target: &mut Json, dice: &mut Dice) {
         groups.push(group);
     }
     target["saves"] = groups.into();
+}
+
+/// Replaces a classical program by one whose calls and pressure are rare.
+fn add_rare_paths(instance: &mut Json, dice: &mut Dice) {
+    let mut lost = registers(&instance["target"]);
+    lost.truncate(lost.len() - dice.between(0, 2));
+    instance["target"]["ops"]["interrupt"] = json!({ "clobbers": lost });
+    // One path within another, two side by side, and one with a loop.
+    let shapes: [[&[usize]; 4]; 3] = [
+        [&[1, 3], &[2, 3], &[3], &[]],
+        [&[1, 2], &[3], &[3], &[]],
+        [&[1, 3], &[2], &[2, 3], &[]],
+    ];
+    let lines = [
+        "interrupt",
+        "interrupt",
+        "use v0",
+        "v1 = def",
+        "v0 = tied v1",
+        "t = def; use v1; use t",
+    ];
+    let mut all = Vec::new();
+    for (block, next) in dice.pick(&shapes).into_iter().enumerate() {
+        let (freq, code) = match block {
+            0 => (1.0, "v0 = def; v1 = def".into()),
+            3 => (
+                1.0,
+                dice.pick(&["use v0", "use v0; use v1", "pause"]).into(),
+            ),
+            _ => (
+                dice.pick(&[0.1, 0.5]),
+                format!("{}; {}", dice.pick(&lines), dice.pick(&lines)),
+            ),
+        };
+        let next: Vec<_> = next
+            .iter()
+            .map(|to| json!({ "to": format!("b{to}") }))
+            .collect();
+        let code: Vec<_> = code.split("; ").collect();
+        all.push(json!({ "name": format!("b{block}"), "freq": freq, "code": code, "next": next }));
+    }
+    instance["program"]["blocks"] = all.into();
 }
 
 fn add_frames(instance: &mut Json, dice: &mut Dice) {
