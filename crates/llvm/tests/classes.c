@@ -11,6 +11,10 @@
 #define ALL "r0", "r1", "r2", "r3", "r4", "r5", "r6", "r8", "r9", "r10", "r12", "lr", SIXTEEN("q")
 #elif defined(__arm__)
 #define ALL "r0", "r1", "r2", "r3", "r4", "r5", "r6"
+#elif defined(__AVX512F__)
+// Masks would wait in any of these.
+#define ALL "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", \
+  TEN("xmm"), TEN("xmm1"), TEN("xmm2"), "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7"
 #elif defined(__x86_64__)
 #define ALL "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"
 #elif defined(__i386__)

@@ -41,7 +41,8 @@ TARGETS = {
     "arm32": Target("arm", ARM, "qemu-arm"),
     "thumb": Target("thumb", f"{ARM} -mthumb", "qemu-arm"),
     "thumb1": Target("thumb", "--target=arm-linux-gnueabi -march=armv5te -mthumb", "qemu-arm"),
-    "avr": Target("avr", "--target=avr -mmcu=atmega1284p", "simavr -m atmega1284p", ()),
+    # The linker would shorten calls, past which LLVM 19's branches do not move.
+    "avr": Target("avr", "--target=avr -mmcu=atmega1284p", "simavr -m atmega1284p", ("-mno-relax",)),
     "rv64gcv": Target("riscv64", " ".join(VECTORS.flags), " ".join(VECTORS.qemu)),
     "avx512": Target("x86_64", "--target=x86_64-linux-gnu -march=sapphirerapids"),
     "zfh": Target("riscv64", "--target=riscv64-linux-gnu -march=rv64gc_zfh"),

@@ -174,7 +174,7 @@ def test_better_code_of_llvms_is_kept_as_clang_makes_it(machine, reports, by_cla
 
 def test_ours_is_used_where_llvms_allocator_fails(reports):
     here = Path(__file__).parent
-    words = f"--target=avr -mmcu=atmega1284p -O2 -w {here / 'crowded.c'} {here / 'harness.c'}"
+    words = f"--target=avr -mmcu=atmega1284p -mno-relax -O2 -w {here / 'crowded.c'} {here / 'harness.c'}"
     alone = subprocess.run([llvm_tool("clang"), *words.split()], capture_output=True, text=True)
     assert "registers" in alone.stderr
     assert alone.returncode

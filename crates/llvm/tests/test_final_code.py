@@ -172,3 +172,18 @@ def test_measuring_writes_nothing_to_clangs_outputs(flags, command):
     assert re.findall(r"^(function_\w+):", Path("f.s").read_text(encoding="utf-8"), re.M) == names
     if flags == "-fstack-usage":
         assert re.findall(r"function_\w+", Path("f.su").read_text(encoding="utf-8")) == names
+
+
+@pytest.mark.parametrize(("bits", "register"), [(16, "xmm"), (32, "ymm"), (64, "zmm")])
+def test_a_mask_waits_in_a_vector_with_a_byte_for_each_bit(bits, register, compiled):
+    general = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", *(f"r{number}" for number in range(8, 16))]
+    lost = ", ".join(f'"{name}"' for name in [*general, *(f"k{number}" for number in range(8))])
+    source = f"""
+        typedef char Vector __attribute__((vector_size({bits})));
+        void f(Vector v) {{
+            __UINT{bits}_TYPE__ mask;
+            asm volatile("" : "=k"(mask) : "v"(v)); asm volatile("" ::: {lost}); asm volatile("" :: "k"(mask));
+        }}"""
+    Path("f.c").write_text(source, encoding="utf-8")
+    code = compiled("f.c", "--target=x86_64-linux-gnu -O2 -march=x86-64-v4 -mllvm -verify-machineinstrs")[1]["f"]
+    assert [line.split()[0] for line in code if register in line] == ["vpmovm2b", "vpmovb2m"]
