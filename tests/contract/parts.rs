@@ -133,6 +133,16 @@ fn a_result_stays_out_of_its_own_flags() {
 }
 
 #[test]
+fn a_part_that_is_read_as_a_whole_is_explained_by_its_width() {
+    let instance = read(&in_parts(&["w = argument", "result low"]));
+    let explanation = explain(instance, &ExplainOptions::default(), &Budget::default());
+    assert_contains(
+        explanation.unwrap(),
+        "`low` has a width of 1, but `result low` reads one of 2",
+    );
+}
+
+#[test]
 fn a_file_of_pairs_is_explained_to_lack_one_pair() {
     let mut instance = in_parts(&["w = make", "v = make", "any w", "any v"]);
     instance["target"]["files"]["r"]["count"] = json!(2);

@@ -11,6 +11,12 @@ fn group_moves() {
     assert_instance_refused(&[
         [
             SWAP,
+            r#""from": «["r", "r"]», "to": "pair""#,
+            "only a group move",
+            "add `lanes`",
+        ],
+        [
+            SWAP,
             r#""lanes": 2, "from": "«r»", "to": "pair""#,
             "cannot be cut into 2 equal lanes",
             "a list",

@@ -11,6 +11,7 @@ use oa_core::target::{Location, Move, MoveId};
 
 use super::Task;
 use super::slot_layout::SlotLayout;
+use super::tidy::free_idle_lanes;
 
 /// A copy looks for partners among so many steps.
 const WINDOW: usize = 64;
@@ -21,6 +22,9 @@ const ORDERS: usize = 23;
 
 /// Numbers the slots too. It fails if those of the allocation's own group moves cannot be runs.
 pub fn group(task: &Task, allocation: &mut Allocation) -> bool {
+    if task.has_slot_runs() {
+        free_idle_lanes(task, allocation);
+    }
     let mut layout = SlotLayout::new(task, allocation);
     if !allocation
         .steps_mut()

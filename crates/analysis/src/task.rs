@@ -190,6 +190,14 @@ impl<'a> Task<'a> {
             .any(|mv| !mv.slot_runs.is_empty())
     }
 
+    pub fn is_in_slot_run(&self, action: Action, operand: usize) -> bool {
+        let Action::Move { id, .. } = action else {
+            return false;
+        };
+        let mut runs = self.target.moves[id].slot_runs.iter();
+        runs.any(|run| run.operands.contains(&operand))
+    }
+
     pub fn destroys_source(&self, way: &Way) -> bool {
         self.moves[way.mv].clobbers_source
     }

@@ -14,7 +14,20 @@ use super::Task;
 /// Locations whose present contents are read later.
 type Needed = FxHashSet<Location>;
 
+/// Above all that a search uses.
+const FIRST_SPARE_SLOT: u32 = 1 << 30;
+
 pub fn tidy(task: &Task, allocation: &mut Allocation) {
+    sweep(task, allocation, &mut None);
+}
+
+/// Also gives each lane that reloads in vain a slot that nothing writes, so that it binds no
+/// neighbours. The slots then have to be laid out anew.
+pub fn free_idle_lanes(task: &Task, allocation: &mut Allocation) {
+    sweep(task, allocation, &mut Some(FIRST_SPARE_SLOT));
+}
+
+fn sweep(task: &Task, allocation: &mut Allocation, spare_slot: &mut Option<u32>) {
     let program = task.program;
     let mut at_entry = SecondaryMap::<Block, Needed>::new();
     let mut pending: BTreeSet<_> = (0..program.blocks.len()).collect();
@@ -29,10 +42,12 @@ pub fn tidy(task: &Task, allocation: &mut Allocation) {
         for &edge in &program.blocks[block].outgoing {
             let mut on_edge =
                 needed_at_end(task, allocation, edge, &at_entry[program.edges[edge].to]);
-            tidied.edges[edge] = useful_steps(task, &allocation.edges[edge], &mut on_edge);
+            tidied.edges[edge] =
+                useful_steps(task, &allocation.edges[edge], &mut on_edge, spare_slot);
             needed.extend(on_edge);
         }
-        tidied.blocks[block] = useful_steps(task, &allocation.blocks[block], &mut needed);
+        tidied.blocks[block] =
+            useful_steps(task, &allocation.blocks[block], &mut needed, spare_slot);
         tidied.entries[block] = allocation.entries[block]
             .iter()
             .copied()
@@ -64,7 +79,12 @@ fn needed_at_end(task: &Task, allocation: &Allocation, edge: Edge, at_entry: &Ne
 }
 
 /// Walks backwards, turning what is needed after the steps into what is needed before them.
-fn useful_steps(task: &Task, steps: &[Step], needed: &mut Needed) -> Vec<Step> {
+fn useful_steps(
+    task: &Task,
+    steps: &[Step],
+    needed: &mut Needed,
+    spare_slot: &mut Option<u32>,
+) -> Vec<Step> {
     let mut useful = Vec::new();
     for step in steps.iter().rev() {
         let recipe = task.recipe(step.action);
@@ -77,10 +97,20 @@ fn useful_steps(task: &Task, steps: &[Step], needed: &mut Needed) -> Vec<Step> {
         if !has_effect && read_defs.is_empty() {
             continue;
         }
+        let mut kept = step.clone();
         match step.action {
             Action::Move { id, .. } => {
-                let source = |def| at[task.target.moves[id].source_of(def)];
-                needed.extend(read_defs.into_iter().map(source));
+                for def in recipe.defs() {
+                    let source = task.target.moves[id].source_of(def);
+                    if read_defs.contains(&def) {
+                        needed.insert(at[source]);
+                    } else if let Some(spare) = spare_slot
+                        && task.is_in_slot_run(step.action, source)
+                    {
+                        kept.operands[source].start = *spare;
+                        *spare += 1;
+                    }
+                }
             }
             action => needed.extend(
                 recipe
@@ -89,7 +119,7 @@ fn useful_steps(task: &Task, steps: &[Step], needed: &mut Needed) -> Vec<Step> {
                     .map(|o| at[o]),
             ),
         }
-        useful.push(step.clone());
+        useful.push(kept);
     }
     useful.reverse();
     useful

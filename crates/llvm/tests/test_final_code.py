@@ -151,7 +151,7 @@ def test_a_files_time_goes_to_its_hot_functions(reports):
     Path("f.c").write_text(THREE_LOOPS, encoding="utf-8")
     short = reports("--no-cache --file-time-limit 0.1 -O2 -fno-unroll-loops -c f.c")
     assert short["hot"]["our_cost"] is not None
-    assert short["cold"]["notes"] == ["the file's time limit went to hotter functions"]
+    assert short["cold"]["notes"] == ["the file's time limit left it no share"]
     assert all(own["our_cost"] is not None for own in reports("--no-cache --file-time-limit 60 -O2 -c f.c").values())
 
 

@@ -40,9 +40,17 @@ pub fn read(
     } else {
         json.fields(&COPY_KEYS)?
     };
+    let span = json.span();
     let operand = |name, key| {
-        let place = reader.place(fields.required(key)?.text()?)?;
-        Ok((Text::new(name, json.span()), place))
+        let json = fields.required(key)?;
+        if !is_swap && json.list().is_ok() {
+            return Err(json.complain(
+                "only a group move lists places",
+                "add `lanes`, or join them with `|`",
+            ));
+        }
+        let place = reader.place(json.text()?)?;
+        Ok((Text::new(name, span.clone()), place))
     };
     let lanes = fields.optional("lanes", |json| json.integer(1, limits::LANES))?;
     let (form, slot_runs) = if let Some(lanes @ 2..) = lanes {

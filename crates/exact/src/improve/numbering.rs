@@ -183,14 +183,6 @@ fn number_slots(task: &Task, layout: &Layout, plan: &CompletePlan) -> Sketch {
     sketch
 }
 
-fn is_in_run(task: &Task, action: Action, operand: usize) -> bool {
-    let Action::Move { id, .. } = action else {
-        return false;
-    };
-    let mut runs = task.target.moves[id].slot_runs.iter();
-    runs.any(|run| run.operands.contains(&operand))
-}
-
 impl Numbering<'_> {
     fn location(&self, kind: Location, slot: u32) -> Location {
         self.task.slot(kind, self.first_free + slot)
@@ -251,22 +243,17 @@ impl Numbering<'_> {
             let Some(key) = read.or(carried).map(|value| (at[operand], value)) else {
                 continue;
             };
-            let mut newest = None;
-            if task.needs_exact_location(step.action, operand)
-                && !is_in_run(task, step.action, operand)
-            {
-                newest = unread.get_mut(&key).and_then(Vec::pop);
-            }
-            let source = if is_in_run(task, step.action, operand) {
+            let mut own = None;
+            if task.is_in_slot_run(step.action, operand) {
                 // No two lanes of a run have one slot.
-                unread
+                own = unread
                     .get_mut(&key)
-                    .filter(|own| !own.is_empty())
-                    .map(|own| own.remove(0))
-            } else {
-                newest.or_else(|| before.get(&key)?.first().copied())
-            };
-            let Some(source) = source else {
+                    .filter(|pile| !pile.is_empty())
+                    .map(|pile| pile.remove(0));
+            } else if task.needs_exact_location(step.action, operand) {
+                own = unread.get_mut(&key).and_then(Vec::pop);
+            }
+            let Some(source) = own.or_else(|| before.get(&key)?.first().copied()) else {
                 continue;
             };
             self.same.union(slot, source);

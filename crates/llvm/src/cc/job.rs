@@ -35,7 +35,7 @@ const GRACE: Duration = Duration::from_millis(1500);
 /// A search of more instructions starts from LLVM's allocation. Any other never sees that, and so
 /// has its bound tested by it.
 const MOST_FROM_SCRATCH: usize = 150;
-const NO_SHARE: &str = "the file's time limit went to hotter functions";
+const NO_SHARE: &str = "the file's time limit left it no share";
 
 #[derive(Serialize, Deserialize)]
 pub struct CompileJob {

@@ -95,6 +95,23 @@ impl Study<'_> {
                     &self.task.program.insts[inst].text,
                     self.describe(&self.places[value]),
                 );
+                let widths = |place: &Place| {
+                    place
+                        .banks()
+                        .map(|bank| bank.width)
+                        .sorted()
+                        .dedup()
+                        .collect_vec()
+                };
+                let (has, wants) = (widths(&self.places[value]), widths(&accepted));
+                if let ([has], [wants]) = (&has[..], &wants[..])
+                    && has != wants
+                {
+                    let name = self.name(value);
+                    return Some(format!(
+                        "{name} has a width of {has}, but `{text}` reads one of {wants}"
+                    ));
+                }
                 let accepted = self.describe(&accepted);
                 return Some(format!(
                     "`{text}` reads {} from {accepted}, but it can only be in {own}",
