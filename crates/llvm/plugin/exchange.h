@@ -50,6 +50,7 @@ public:
   }
 
   void write(StringRef Name, const json::Value &Content) const { writeFile(path(Name), formatv("{0}", Content).str()); }
+  bool has(StringRef Name) const { return sys::fs::exists(path(Name)); }
   void remove(StringRef Name) const { sys::fs::remove(path(Name)); }
 
   // If the copy fails there is no such file, but one that says why. If it is stopped from outside, there is neither.
@@ -67,8 +68,8 @@ public:
       writeFile(Failure, formatv("{0}", json::Value(json::fixUTF8(*End.Failure))).str());
   }
 
-  // An edit cannot be undone, so it is made only once it has passed LLVM's verifier in a copy. Returns whether it was.
-  bool editSafely(MachineFunction &MF, function_ref<void()> Edit) const {
+  // Whether the edit passes LLVM's verifier, in a copy.
+  Ending trial(MachineFunction &MF, function_ref<void()> Edit) const {
     auto Try = [&](bool Edits, bool Verifies) {
       return runInACopy(MF, path("reason"), [&] {
         if (Edits)
@@ -78,8 +79,12 @@ public:
     };
     Ending End = Try(true, true);
     // The verifier rejects some of what clang makes by itself.
-    if (End.Failure && Try(false, true).Failure)
-      End = Try(true, false);
+    return End.Failure && Try(false, true).Failure ? Try(true, false) : End;
+  }
+
+  // An edit cannot be undone, so it is made only once it has passed its trial. Returns whether it was.
+  bool editSafely(MachineFunction &MF, function_ref<void()> Edit) const {
+    Ending End = trial(MF, Edit);
     if (End.IsDone)
       Edit();
     else

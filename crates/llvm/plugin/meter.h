@@ -1,10 +1,7 @@
 // Takes the place of the assembler, and measures one function's code.
 #pragma once
 
-#include "subject.h"
-#include "llvm/CodeGen/MachineBlockFrequencyInfo.h"
-#include "llvm/CodeGen/MachineBranchProbabilityInfo.h"
-#include "llvm/CodeGen/MachineLoopInfo.h"
+#include "weights.h"
 #include "llvm/MC/MCCodeEmitter.h"
 #include "llvm/MC/MCExpr.h"
 #include "llvm/MC/MCInst.h"
@@ -13,7 +10,6 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Target/TargetMachine.h"
-#include <cmath>
 
 namespace optimal_alloc {
 
@@ -74,24 +70,16 @@ public:
   void emitCOFFSymbolType(int) override {}
   void endCOFFSymbolDef() override {}
 
-  // The counts are for one call: by the branches' probabilities, and then with ever more even ones. This changes them.
+  // The counts are for one call, under each weighting. This changes the branches' probabilities.
   json::Value describe() {
     unsigned Bytes = layOut();
     json::Array Instructions, Accesses;
-    for (unsigned Weighting = 0; Weighting < Weightings; ++Weighting) {
-      if (Weighting > 0)
-        evenOut();
-      MachineDominatorTree Dominators(MF);
-      MachineLoopInfo Loops(Dominators);
-      MachineBranchProbabilityInfo Probabilities;
-      MachineBlockFrequencyInfo Frequencies;
-      Frequencies.calculate(MF, Probabilities, Loops);
+    for (Weights &Of : weightings(MF)) {
       double Executed = 0, Accessed = 0;
       for (const Piece &Own : Pieces)
-        if (Own.Block)
-          Executed += Own.Instructions * Frequencies.getBlockFreqRelativeToEntryBlock(Own.Block);
+        Executed += Own.Instructions * Of.lookup(Own.Block);
       for (MachineBasicBlock &Block : MF)
-        Accessed += count_if(Block.instrs(), accessesMemory) * Frequencies.getBlockFreqRelativeToEntryBlock(&Block);
+        Accessed += count_if(Block.instrs(), accessesMemory) * Of.lookup(&Block);
       Instructions.push_back(Executed);
       Accesses.push_back(Accessed);
     }
@@ -110,7 +98,7 @@ private:
     const MCSymbol *Destination = nullptr;
     unsigned Reach = 0, LongBytes = 0;
   };
-  static constexpr unsigned Weightings = 3, LongestX86Nop = 10, NopBytes = 4;
+  static constexpr unsigned LongestX86Nop = 10, NopBytes = 4;
 
   MachineFunction &MF;
   const Triple &System = MF.getTarget().getTargetTriple();
@@ -151,21 +139,6 @@ private:
       }
     }
     return Offsets.back();
-  }
-
-  // A loop of 32 trips gets about 6, and a branch that is taken once in 2,000 times once in 45.
-  void evenOut() {
-    MachineBranchProbabilityInfo Probabilities;
-    for (MachineBasicBlock &Block : MF) {
-      if (!Block.hasSuccessorProbabilities())
-        continue;
-      std::vector<double> Roots;
-      for (auto Next = Block.succ_begin(); Next != Block.succ_end(); ++Next)
-        Roots.push_back(std::sqrt(1.0 + Probabilities.getEdgeProbability(&Block, Next).getNumerator()));
-      double Total = std::accumulate(Roots.begin(), Roots.end(), 0.0);
-      for (auto [Index, Root] : enumerate(Roots))
-        Block.setSuccProbability(Block.succ_begin() + Index, BranchProbability::getRaw(Root / Total * BranchProbability::getDenominator()));
-    }
   }
 };
 } // namespace optimal_alloc

@@ -31,7 +31,10 @@ inline json::Value finalCode(MachineFunction &MF, FunctionPass &Allocator) {
   std::vector<Stage> Stages;
   collectFunctionPasses(TopOpener::firstOf(*Allocator.getResolver()->getPMDataManager().getTopLevelManager()), Stages);
   auto First = find_if(Stages, [&](Stage Own) { return Own.second == &Allocator; });
+  ConditionalReturns Returns;
   for (auto [Manager, Own] : make_range(First, Stages.end())) {
+    if (Own->getPassName() == "If Converter")
+      Returns.remember(MF);
     if (Own != &Allocator) {
       Manager->initializeAnalysisImpl(Own);
       if (Own->getPassName().ends_with("Assembly Printer")) {
@@ -41,6 +44,7 @@ inline json::Value finalCode(MachineFunction &MF, FunctionPass &Allocator) {
         (void)Printer.OutStreamer.release();
         Printer.OutStreamer.reset(Measured);
         Own->runOnFunction(MF.getFunction());
+        Returns.restore(MF);
         return Measured->describe();
       }
     }

@@ -111,8 +111,13 @@ private:
       });
     };
     Measure("greedy", [&] { runRival(*Usual, MF); });
-    for (auto [Index, Edits] : enumerate(Candidates))
-      Measure(std::to_string(Index), [&, Own = Edits.getAsObject()] { edit(MF, *Own); });
+    for (auto [Index, Edits] : enumerate(Candidates)) {
+      auto Edit = [&, Own = Edits.getAsObject()] { edit(MF, *Own); };
+      Measure(std::to_string(Index), Edit);
+      // If a later pass fails on sound edits, that only rules them out.
+      if (std::string Failure = "code-" + std::to_string(Index) + "-failure"; Files.has(Failure) && Files.trial(MF, Edit).IsDone)
+        Files.remove(Failure);
+    }
     std::optional<json::Object> Choice = Files.ask(Name);
     if (!Choice)
       return std::nullopt;

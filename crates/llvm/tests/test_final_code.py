@@ -187,3 +187,12 @@ def test_a_mask_waits_in_a_vector_with_a_byte_for_each_bit(bits, register, compi
     Path("f.c").write_text(source, encoding="utf-8")
     code = compiled("f.c", "--target=x86_64-linux-gnu -O2 -march=x86-64-v4 -mllvm -verify-machineinstrs")[1]["f"]
     assert [line.split()[0] for line in code if register in line] == ["vpmovm2b", "vpmovb2m"]
+
+
+def test_a_conditional_return_is_counted(reports):
+    source = "void g(void); void f(int a) { if (__builtin_expect_with_probability(a, 0, 0.75)) { g(); g(); g(); } }"
+    Path("f.c").write_text(source, encoding="utf-8")
+    code = reports("--target=armv7a-linux-gnueabihf -O2 -S f.c")["f"]["greedy_code"]
+    listing = Path("f.s").read_text(encoding="utf-8")
+    before, after = (len(re.findall(r"^\t[a-z]", part, re.M)) for part in listing.split("bxeq"))
+    assert code["instructions"] == pytest.approx(before + 1 + after / 4, abs=0.01)

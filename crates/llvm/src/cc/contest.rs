@@ -13,7 +13,7 @@ const FRAME_SLACK: u64 = 32;
 /// Each per cent of time that is saved pays for so many per cent more bytes.
 const BYTES_PER_TIME: f64 = 4.0;
 /// And for so many per cent that are lost under each of the weightings.
-const LOSS_PER_TIME: [f64; 3] = [0.0, 0.25, 3.0];
+const LOSS_PER_TIME: [f64; 4] = [0.0, 0.0, 0.25, 3.0];
 /// Frequencies are no more exact than this.
 const TOLERANCE: f64 = 1e-6;
 
@@ -24,14 +24,14 @@ pub struct Contest {
     pub candidates: usize,
 }
 
-/// What the plugin measures. The counts are for one call, under three weightings: LLVM's branch
-/// probabilities, and two ever more even ones, since those may be wrong.
+/// What the plugin measures. The counts are for one call, under four weightings: LLVM's, that with
+/// every outer loop entered, and two with ever more even branches.
 #[derive(Deserialize)]
 struct Measures {
     bytes: u64,
     frame: u64,
-    instructions: [f64; 3],
-    accesses: [f64; 3],
+    instructions: [f64; 4],
+    accesses: [f64; 4],
 }
 
 /// What a report says of that.
@@ -144,10 +144,16 @@ impl Contest {
             ours.extend(measure(&index.to_string()).map(|own| (index, own)));
         }
         let order = |own: &Measures| (own.flaw(&theirs, pricing).is_some(), own.rank(pricing));
-        let (index, best) = ours.into_iter().min_by(|a, b| {
+        let best = ours.into_iter().min_by(|a, b| {
             let ordering = order(&a.1).partial_cmp(&order(&b.1));
             ordering.expect("counts are numbers")
-        })?;
+        });
+        let Some((index, best)) = best else {
+            report.notes.push(
+                "LLVM's code is kept, since ours does not get through its later passes".into(),
+            );
+            return None;
+        };
         report.our_code = Some(best.summary());
         match best.flaw(&theirs, pricing) {
             Some(flaw) => {

@@ -40,7 +40,8 @@ const SOURCES: &[(&str, &str)] = &embedded!(
     "rival.h",
     "sandbox.h",
     "subject.h",
-    "variables.h"
+    "variables.h",
+    "weights.h"
 );
 
 pub struct Toolchain {
