@@ -12,8 +12,8 @@ namespace optimal_alloc {
 // For one call.
 using Weights = DenseMap<const MachineBasicBlock *, double>;
 
-// Each outermost loop runs at least `LeastTrips` times.
-inline Weights weigh(MachineFunction &MF, double LeastTrips = 0) {
+// Each outermost loop runs `Factor` times as often as LLVM thinks, and at least `LeastTrips` times.
+inline Weights weigh(MachineFunction &MF, double Factor = 1, double LeastTrips = 0) {
   MachineDominatorTree Dominators(MF);
   MachineLoopInfo Loops(Dominators);
   MachineBranchProbabilityInfo Probabilities;
@@ -23,9 +23,9 @@ inline Weights weigh(MachineFunction &MF, double LeastTrips = 0) {
   for (MachineBasicBlock &Block : MF)
     Of[&Block] = Frequencies.getBlockFreqRelativeToEntryBlock(&Block);
   for (MachineLoop *Loop : Loops)
-    if (double Trips = Of[Loop->getHeader()]; Trips > 0 && Trips < LeastTrips)
+    if (double Trips = Of[Loop->getHeader()]; Trips > 0)
       for (MachineBasicBlock *Block : Loop->blocks())
-        Of[Block] *= LeastTrips / Trips;
+        Of[Block] *= std::max(Factor, LeastTrips / Trips);
   return Of;
 }
 
@@ -51,9 +51,9 @@ inline void evenOut(MachineFunction &MF) {
 // LLVM's own, and three ways in which that may be wrong. Without a profile, a few tests of the arguments make it think
 // that a function's main loop seldom starts.
 inline std::array<Weights, 4> weightings(MachineFunction &MF) {
-  constexpr double UsualTrips = 32;
+  constexpr double Longer = 8, UsualTrips = 32;
   auto Evener = [&] { return evenOut(MF), weigh(MF); };
-  return {weigh(MF), weigh(MF, MF.getFunction().hasProfileData() ? 0 : UsualTrips), Evener(), Evener()};
+  return {weigh(MF), weigh(MF, Longer, MF.getFunction().hasProfileData() ? 0 : UsualTrips), Evener(), Evener()};
 }
 
 // If-conversion makes returns conditional, and forgets how often they are taken.
@@ -75,6 +75,7 @@ public:
       if (!MayReturn || !Block.hasSuccessorProbabilities())
         continue;
       double Stays = staying(Block);
+      Block.normalizeSuccProbs();
       MachineBranchProbabilityInfo Probabilities;
       for (auto Next = Block.succ_begin(); Next != Block.succ_end(); ++Next)
         Block.setSuccProbability(Next, probability(Stays * share(Probabilities.getEdgeProbability(&Block, Next))));

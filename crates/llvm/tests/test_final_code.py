@@ -194,5 +194,5 @@ def test_a_conditional_return_is_counted(reports):
     Path("f.c").write_text(source, encoding="utf-8")
     code = reports("--target=armv7a-linux-gnueabihf -O2 -S f.c")["f"]["greedy_code"]
     listing = Path("f.s").read_text(encoding="utf-8")
-    before, after = (len(re.findall(r"^\t[a-z]", part, re.M)) for part in listing.split("bxeq"))
+    before, after = (len(re.findall(r"^\t[a-z]", part, re.M)) for part in listing.split("bxeq\tlr"))
     assert code["instructions"] == pytest.approx(before + 1 + after / 4, abs=0.01)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -54,3 +55,12 @@ def test_parts_lanes_and_groups_of_vectors_survive(machine, source, cc, tmp_path
     reports = [json.loads(line) for line in Path("report").read_bytes().splitlines()]
     assert not any(report["obstacle"] or fault_in(report) for report in reports)
     assert sum(report["function"].endswith(".vectors") for report in reports) >= (5 if machine == VECTORS else 0)
+
+
+def test_an_instruction_that_crosses_a_page_is_counted_once(tmp_path):
+    body = 'asm volatile(".rept 3000; movabs $1, %%rax; .endr" ::: "rax");'
+    Path("f.c").write_text(f"void f(void) {{ {body} }}", encoding="utf-8")
+    Path("main.c").write_text("void f(void); int main(void) { f(); }", encoding="utf-8")
+    x86 = next(machine for machine in MACHINES if machine.name == "x86-64")
+    program = SimpleNamespace(sources=[tmp_path / "f.c"], flags=[], arguments=[], driver=tmp_path / "main.c")
+    assert build(program, x86, tmp_path / "built").executed["f", "f"] == 3001

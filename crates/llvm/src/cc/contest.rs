@@ -25,7 +25,7 @@ pub struct Contest {
 }
 
 /// What the plugin measures. The counts are for one call, under four weightings: LLVM's, that with
-/// every outer loop entered, and two with ever more even branches.
+/// longer loops, and two with ever more even branches.
 #[derive(Deserialize)]
 struct Measures {
     bytes: u64,
