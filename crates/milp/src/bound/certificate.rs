@@ -18,10 +18,10 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use crate::model::{Domain, Domains, Formula, Part, Row, RowId, Var, Variable};
 
 /// Duals are rounded to multiples of one over this, which every denominator up to 16 divides.
-const DENOMINATOR: i128 = 720_720;
+pub const DENOMINATOR: i128 = 720_720;
 /// A remainder's weights are rounded down to multiples of this, so that branch and bound can be
 /// trusted with them.
-const GRAIN: u128 = 720_720 / 12;
+pub const GRAIN: u128 = 720_720 / 12;
 /// Keeps a scaled dual, times the factor of a term, within `i128`.
 const LARGEST_DUAL: f64 = 1e18;
 /// A ray has no length of its own. With its largest entry scaled to this, rounding loses no more
@@ -44,6 +44,8 @@ pub struct Certificate {
     least: i128,
     reduced: SecondaryMap<Var, i128>,
     unit: u128,
+    /// Those that are not 0, times `DENOMINATOR`.
+    multipliers: Vec<(RowId, i128)>,
 }
 
 impl Certificate {
@@ -70,11 +72,12 @@ impl Certificate {
         weights: SecondaryMap<Var, i128>,
         multipliers: &PrimaryMap<RowId, f64>,
     ) -> Option<Self> {
-        let (mut least, mut reduced) = (0i128, weights);
+        let (mut least, mut reduced, mut rounded) = (0i128, weights, Vec::new());
         for (id, row) in formula.rows_by_id() {
             // The inequality needs `y ≥ 0`. Anything else, NaN too, counts as 0.
             if multipliers[id] > 0.0 {
                 let y = (multipliers[id].min(LARGEST_DUAL) * DENOMINATOR as f64).round() as i128;
+                rounded.extend((y > 0).then_some((id, y)));
                 least = least.checked_sub(y.checked_mul(row.limit.into())?)?;
                 for &(var, factor) in row.terms {
                     reduced[var] = reduced[var].checked_add(y * i128::from(factor))?;
@@ -89,7 +92,16 @@ impl Certificate {
             least,
             reduced,
             unit,
+            multipliers: rounded,
         })
+    }
+
+    pub fn multipliers(&self) -> &[(RowId, i128)] {
+        &self.multipliers
+    }
+
+    pub fn reduced(&self, var: Var) -> i128 {
+        self.reduced[var]
     }
 
     /// No distance is negative.
@@ -130,6 +142,12 @@ impl Certificate {
     /// The bound, given that no assignment of a [remainder](Self::remainder) weighs less than this.
     pub fn bound_with(&self, remainder: u128) -> u128 {
         self.raised_by(remainder.saturating_mul(GRAIN))
+    }
+
+    /// What a remainder has to weigh for the bound to reach an aim.
+    pub fn remainder_for(&self, aim: u128) -> u128 {
+        let below = ((aim - 1) / self.unit.max(1)).saturating_mul(DENOMINATOR.unsigned_abs());
+        below.saturating_add_signed(-self.least) / GRAIN + 1
     }
 
     /// The bound if `Σ |r_j| × distance_j ≥ rise`. Weights are whole units, so it rounds up to one.

@@ -43,16 +43,20 @@ pub fn minimise(formula: &Formula, query: &mut Query) -> Result<Option<Assignmen
         on_bound(base.saturating_add(certificate.bound()));
     };
     let mut lp = None;
-    if let Some(root) = budget.timed("LP", || lp::solve_root(&rest.formula, query, on_the_way))? {
+    if let Some(mut root) =
+        budget.timed("LP", || lp::solve_root(&rest.formula, query, on_the_way))?
+    {
         let wants_more = |bound: u128| {
             (query.on_bound)(base.saturating_add(bound));
             base.saturating_add(bound) < query.ceiling
         };
-        let (cuts, solution) = budget.timed("Gomory cuts", || {
+        let mut solution = budget.timed("Gomory cuts", || {
             let basis = query.basis.as_deref_mut();
-            cutting::tighten(root, query.cut_rounds, query.seed, basis, wants_more)
+            cutting::tighten(&mut root, query.cut_rounds, query.seed, basis, wants_more)
         })?;
+        let cuts = cutting::binding(&root, &mut solution);
         budget.count("binding Gomory cuts", cuts.len());
+        let cuts = cuts.into_iter().map(|id| root.cut(id)).collect_vec();
         for (cut, label) in &cuts {
             rest.formula.push_cut(cut, *label);
         }

@@ -147,6 +147,17 @@ impl<'a> Lagrangian<'a> {
         Ok(self.certificate.bound_with(total))
     }
 
+    pub fn certificate(&self) -> &Certificate {
+        &self.certificate
+    }
+
+    /// Each subproblem with its bound. It follows [`Self::bound`].
+    pub fn subproblems(&self) -> impl Iterator<Item = (&Part, u128)> {
+        let bound = |part: &Part| Some(self.solved.get(&part.rows)?.free.as_ref()?.bound);
+        let parts = self.subproblems.iter();
+        parts.map(move |part| (part, bound(part).unwrap_or(0)))
+    }
+
     /// Widens each subproblem where its border strayed. It follows [`Self::bound`]. Returns whether
     /// that keeps more rows.
     pub fn grow(&mut self) -> bool {

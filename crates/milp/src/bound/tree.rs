@@ -10,6 +10,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use oa_core::budget::Stopped;
 
 use super::certificate::{Certificate, Decision};
@@ -17,7 +18,7 @@ use crate::Query;
 use crate::improve::lp::{Basis, Lp, LpSolution};
 use crate::improve::simplex::Ending;
 use crate::improve::variable_selection::{Branch, Experience, Side};
-use crate::model::{Assignment, Domain, Domains, Formula, Var};
+use crate::model::{Assignment, Domain, Domains, Formula, RowId, Var};
 
 const FIRST_PASS_NODES: usize = 50;
 /// A first dive goes on to its end, if that is no deeper.
@@ -25,8 +26,24 @@ const DEEPEST: usize = 2000;
 /// After a pass that raises the bound, the next aims at least one part in so many of the gap higher.
 const PARTS_OF_GAP: u128 = 32;
 
-/// The depths of some decisions, under which no assignment is below the aim.
-type Conflict = BTreeSet<usize>;
+struct Conflict {
+    /// Those of some decisions, under which no assignment is below the aim.
+    depths: BTreeSet<usize>,
+    /// Why, if the tree keeps reasons.
+    reason: Option<Reason>,
+}
+
+/// Why no assignment is below the aim, under some decisions.
+pub enum Reason {
+    /// The rows and the decisions at some depths contradict each other, or the aim if it is weighed.
+    Sum {
+        is_weighed: bool,
+        rows: Vec<(RowId, i128)>,
+        decisions: Vec<(usize, i128)>,
+    },
+    /// For each side of the decision at this depth. The first side is the decision's.
+    Branch(usize, Decision, Box<[Reason; 2]>),
+}
 
 enum Node {
     Closed(Conflict),
@@ -53,6 +70,9 @@ pub struct Tree<'a> {
     /// The weight of the best, or else the query's ceiling.
     pub ceiling: u128,
     pub best: Option<Assignment>,
+    pub keeps_reasons: bool,
+    /// The highest bound so far, with its reason.
+    pub proved: Option<(u128, Reason)>,
 }
 
 impl<'a> Tree<'a> {
@@ -75,6 +95,8 @@ impl<'a> Tree<'a> {
             enough: query.enough,
             ceiling: query.ceiling,
             best: None,
+            keeps_reasons: false,
+            proved: None,
         }
     }
 
@@ -82,12 +104,20 @@ impl<'a> Tree<'a> {
     /// latest in the pass that goes past so many nodes.
     pub fn search(&mut self, query: &mut Query, most_nodes: usize) -> Result<bool, Stopped> {
         match self.visit()? {
-            Node::Closed(_) => return Ok(true),
+            Node::Closed(conflict) => {
+                self.note(conflict);
+                return Ok(true);
+            }
             Node::Lost => return Ok(self.has_enough()),
             Node::Open(_) => {}
         }
         let root = self.lp.solution();
-        let mut bound = self.certify(&root).bound();
+        let certificate = self.certify(&root);
+        let mut bound = certificate.bound();
+        let reason = self
+            .conflict(&certificate, bound, true)
+            .and_then(|own| own.reason);
+        self.proved = reason.map(|reason| (bound, reason));
         (query.on_bound)(bound.min(self.ceiling));
         let (mut nodes, mut step, mut is_near) = (FIRST_PASS_NODES, root.unit, false);
         while bound < self.ceiling && !self.has_enough() {
@@ -100,7 +130,8 @@ impl<'a> Tree<'a> {
             }
             self.last_node = self.nodes + nodes;
             let node = self.visit()?;
-            if self.descend(node)?.is_some() {
+            if let Some(conflict) = self.descend(node)? {
+                self.note(conflict);
                 bound = self.aim;
                 (query.on_bound)(bound);
                 let gap = (self.ceiling - bound).min(bound);
@@ -112,6 +143,10 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(true)
+    }
+
+    fn note(&mut self, conflict: Conflict) {
+        self.proved = conflict.reason.map(|reason| (self.aim, reason));
     }
 
     fn has_enough(&self) -> bool {
@@ -127,7 +162,7 @@ impl<'a> Tree<'a> {
         };
         let depth = self.decisions.len();
         self.is_lost |= depth == DEEPEST;
-        let mut both = Conflict::new();
+        let (mut depths, mut reasons) = (BTreeSet::new(), Vec::new());
         for side in branch.sides {
             let is_over = self.has_met_leaf && self.nodes > self.last_node;
             if is_over || self.is_lost || self.has_enough() {
@@ -135,7 +170,8 @@ impl<'a> Tree<'a> {
             }
             let (var, before) = (branch.var, self.domains[branch.var]);
             let after = half(before, branch.value, side);
-            self.decisions.push(Decision { var, before, after });
+            let decision = Decision { var, before, after };
+            self.decisions.push(decision);
             self.set_domain(var, after);
             let child = self.visit()?;
             let weight = match &child {
@@ -147,15 +183,22 @@ impl<'a> Tree<'a> {
             self.decisions.pop();
             self.set_domain(var, before);
             match conflict {
-                Some(conflict) if conflict.contains(&depth) => both.extend(conflict),
+                Some(conflict) if conflict.depths.contains(&depth) => {
+                    depths.extend(conflict.depths);
+                    reasons.extend(conflict.reason.map(|reason| (decision, reason)));
+                }
                 // A conflict without this decision holds on its other side too.
                 other => return Ok(other),
             }
         }
         // The two halves cover the domain. An earlier decision may have narrowed that, but each
         // conflict counts only what its own decisions add.
-        both.remove(&depth);
-        Ok(Some(both))
+        depths.remove(&depth);
+        let sides = <[_; 2]>::try_from(reasons).ok();
+        let reason = sides.map(|[(decision, first), (_, second)]| {
+            Reason::Branch(depth, decision, Box::new([first, second]))
+        });
+        Ok(Some(Conflict { depths, reason }))
     }
 
     /// Solves the LP of the node at hand.
@@ -164,14 +207,14 @@ impl<'a> Tree<'a> {
         let mut ending = self.lp.solve_below(self.aim)?;
         if ending == Ending::CutOff {
             let solution = self.lp.solution();
-            if let Some(conflict) = self.certify(&solution).conflict(&self.decisions, self.aim) {
+            if let Some(conflict) = self.conflict(&self.certify(&solution), self.aim, true) {
                 return Ok(self.close(Some(conflict)));
             }
             ending = self.lp.solve()?;
         }
         if ending == Ending::Infeasible {
             let ray = Certificate::of_ray(self.formula, &self.lp.dual_ray());
-            return Ok(self.close(ray.conflict(&self.decisions, 1)));
+            return Ok(self.close(self.conflict(&ray, 1, false)));
         }
         if ending != Ending::Optimal {
             return Ok(self.close(None));
@@ -184,7 +227,7 @@ impl<'a> Tree<'a> {
         }
         let mut conflict = None;
         if branch.is_none() || weight + 1.5 > self.lp.in_units(self.aim) {
-            conflict = self.certify(&solution).conflict(&self.decisions, self.aim);
+            conflict = self.conflict(&self.certify(&solution), self.aim, true);
         }
         match branch {
             Some(branch) if conflict.is_none() => Ok(Node::Open(branch)),
@@ -196,13 +239,40 @@ impl<'a> Tree<'a> {
         Certificate::new(self.formula, solution.unit, &solution.multipliers)
     }
 
+    fn conflict(
+        &self,
+        certificate: &Certificate,
+        ceiling: u128,
+        is_weighed: bool,
+    ) -> Option<Conflict> {
+        let depths = certificate.conflict(&self.decisions, ceiling)?;
+        let reason = self.keeps_reasons.then(|| {
+            // The latest decision on a variable says all that the earlier ones do.
+            let latest = depths
+                .iter()
+                .rev()
+                .unique_by(|&&depth| self.decisions[depth].var);
+            let multiplier =
+                |&depth: &usize| (depth, certificate.reduced(self.decisions[depth].var).abs());
+            Reason::Sum {
+                is_weighed,
+                rows: certificate.multipliers().to_vec(),
+                decisions: latest.map(multiplier).collect(),
+            }
+        });
+        Some(Conflict { depths, reason })
+    }
+
     fn close(&mut self, conflict: Option<Conflict>) -> Node {
         self.has_met_leaf = true;
         let Some(conflict) = conflict else {
             self.is_lost = true;
             return Node::Lost;
         };
-        let vars = conflict.iter().map(|&depth| self.decisions[depth].var);
+        let vars = conflict
+            .depths
+            .iter()
+            .map(|&depth| self.decisions[depth].var);
         self.experience.note_conflict(vars);
         Node::Closed(conflict)
     }

@@ -14,7 +14,7 @@ use super::lp::{Basis, Lp, LpSolution};
 use super::variable_selection::stakes;
 use crate::bound::certificate::Certificate;
 use crate::bound::gomory::{self, Cut};
-use crate::model::{Formula, Label, Row, RowId};
+use crate::model::{Formula, RowId};
 
 const MOST_TRIES: usize = 60;
 const LARGEST_MODULUS: u8 = 24;
@@ -31,16 +31,16 @@ const ROOM_FACTOR: usize = 4;
 const IDLE_PARTS: u128 = 50;
 const MOST_IDLE_ROUNDS: usize = 3;
 
-/// Adds cuts to a solved LP for as long as they raise its bound. Returns the cuts that bind in
-/// the end, and the solution with their rows last. `on_bound` hears the bounds on the way, and
-/// returns whether higher ones are wanted. The cuts are left in the basis, for the next formula.
+/// Adds cuts to a solved LP for as long as they raise its bound, and returns its solution.
+/// `on_bound` hears the bounds on the way, and returns whether higher ones are wanted. The cuts are
+/// left in the basis, for the next formula.
 pub fn tighten(
-    mut lp: Lp,
+    lp: &mut Lp,
     rounds: usize,
     seed: u64,
     basis: Option<&mut Basis>,
     mut on_bound: impl FnMut(u128) -> bool,
-) -> Result<(Vec<(Cut, Label)>, LpSolution), Stopped> {
+) -> Result<LpSolution, Stopped> {
     let bound_of = |formula: &Formula, solution: &LpSolution| {
         Certificate::new(formula, solution.unit, &solution.multipliers).bound()
     };
@@ -54,7 +54,7 @@ pub fn tighten(
         }
         let room = room.saturating_sub(lp.terms_of_cuts());
         let most_terms = (FEW_TERMS + rows / ROWS_PER_TERM).min(room);
-        let found = find(&mut lp, &solution, most_terms, &mut random);
+        let found = find(lp, &solution, most_terms, &mut random);
         if found.is_empty() {
             break;
         }
@@ -72,24 +72,22 @@ pub fn tighten(
     {
         *basis = lp.basis();
     }
+    Ok(solution)
+}
+
+/// The cuts that bind in a solution. It loses the multipliers of the others.
+pub fn binding(lp: &Lp, solution: &mut LpSolution) -> Vec<RowId> {
     let (mut cuts, mut multipliers) = (Vec::new(), PrimaryMap::new());
     for (id, &multiplier) in &solution.multipliers {
-        let Row {
-            terms,
-            limit,
-            label,
-            ..
-        } = lp.formula().row(id);
-        if id.index() < rows {
+        if id.index() < lp.own_rows() {
             multipliers.push(multiplier);
         } else if multiplier > 0.0 {
             multipliers.push(multiplier);
-            let terms = terms.to_vec();
-            cuts.push((Cut { terms, limit }, label));
+            cuts.push(id);
         }
     }
     solution.multipliers = multipliers;
-    Ok((cuts, solution))
+    cuts
 }
 
 /// The point breaks each of them, and no two are much alike.

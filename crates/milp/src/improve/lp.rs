@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::cut_recipes::{CutRecipe, Matching};
 use super::simplex::{Ending, Equation, Simplex};
 use crate::Query;
-use crate::bound::gomory::Cut;
+use crate::bound::gomory::{Cut, Origin};
 use crate::model::{Domain, Formula, Label, Part, RowId, Term, Var, Variable};
 
 /// Numbers that differ by less count as equal.
@@ -151,6 +151,7 @@ pub struct Lp<'a> {
     waiting: Vec<RowId>,
     /// One for each of the formula's last rows, which are the cuts.
     recipes: Vec<CutRecipe>,
+    origins: Vec<Origin>,
 }
 
 impl<'a> Lp<'a> {
@@ -185,6 +186,7 @@ impl<'a> Lp<'a> {
             rows: PrimaryMap::new(),
             waiting: Vec::new(),
             recipes: Vec::new(),
+            origins: Vec::new(),
         };
         lp.admit(rows, basis);
         lp
@@ -218,6 +220,7 @@ impl<'a> Lp<'a> {
         for (cut, recipe) in cuts {
             let id = self.formula.to_mut().push_cut(&cut, recipe.label);
             self.recipes.push(recipe);
+            self.origins.push(cut.origin);
             self.add_row(id);
         }
         Ok(self.solve()? == Ending::Optimal)
@@ -234,6 +237,7 @@ impl<'a> Lp<'a> {
             };
             let id = self.formula.to_mut().push_cut(&cut, recipe.label);
             self.recipes.push(recipe.clone());
+            self.origins.push(cut.origin);
             matching.add_row(id, recipe.label);
             if basis.tight.contains(&recipe.label) {
                 self.add_row(id);
@@ -245,6 +249,21 @@ impl<'a> Lp<'a> {
     /// How many of the formula's rows are no cuts.
     pub fn own_rows(&self) -> usize {
         self.formula.row_count() - self.recipes.len()
+    }
+
+    pub fn cut(&self, id: RowId) -> (Cut, Label) {
+        let row = self.formula.row(id);
+        let cut = Cut {
+            terms: row.terms.to_vec(),
+            limit: row.limit,
+            origin: self.origin(id).cloned().unwrap_or_default(),
+        };
+        (cut, row.label)
+    }
+
+    /// `None` for a row that is no cut.
+    pub fn origin(&self, row: RowId) -> Option<&Origin> {
+        self.origins.get(row.index().checked_sub(self.own_rows())?)
     }
 
     /// How many terms the cuts have that the simplex method has.
