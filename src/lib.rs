@@ -36,7 +36,7 @@ pub use oa_llvm::{Import, ImportOptions, ImportedFunction, LlvmSolution, import,
 pub use oa_milp::{ModelFormat, SatSolver};
 #[cfg(feature = "exact")]
 pub use oa_search::{
-    BankEngine, BankOptions, ExportOptions, export, select_banks, select_banks_observed,
+    BankEngine, BankOptions, ExportOptions, certify, export, select_banks, select_banks_observed,
 };
 pub use oa_search::{Engine, Options, solve, solve_observed};
 #[cfg(feature = "exact")]
@@ -47,4 +47,4 @@ pub use oa_search::{
     supervision::{Limit, Progress},
     sweep::{Curve, Stretch, SweepOptions, sweep, sweep_observed},
 };
-pub use oa_solution::{Solution, check};
+pub use oa_solution::{Certificate, Certified, Solution, check, check_certificate};

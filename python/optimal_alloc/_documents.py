@@ -41,6 +41,8 @@ class _OnRequest(TypedDict, total=False):
     baseline: Baseline
     cost_change: float | None
     internal_error: str
+    certified: bool
+    certified_bound: float | None
 
 
 class Solution(_OnRequest):
@@ -72,7 +74,7 @@ class _VerifiedOnRequest(TypedDict, total=False):
 class Verified(_VerifiedOnRequest):
     """What the checker has established by itself."""
 
-    status: Literal["feasible", "unknown"]
+    status: Status
     cost: float | None
 
 
@@ -93,6 +95,8 @@ class Verdict(TypedDict):
     status: Status
     cost: float | None
     lower_bound: float | None
+    certified: bool
+    certified_bound: float | None
     breakdown: Breakdown | None
     fault: Fault | None
     verified: Verified
@@ -120,7 +124,13 @@ class Provenance(TypedDict):
     seed: int
 
 
-class Record(TypedDict):
+class _RecordOnRequest(TypedDict, total=False):
+    certified: bool
+    certified_bound: float | None
+    certificate: dict[str, Any]
+
+
+class Record(_RecordOnRequest):
     format: int
     hash: str
     name: str | None

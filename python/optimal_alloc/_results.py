@@ -111,6 +111,7 @@ class ComparedInstance(TypedDict):
     bound: float
     infeasible: bool
     optimum_known: bool
+    certified: bool
     runs: list[EngineRun]
     error: str | None
 
@@ -167,6 +168,7 @@ class Labelling(TypedDict):
     left_out: list[LeftOutFile]
     records: int
     statuses: dict[Status, int]
+    certified: int | None
     complete: bool
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from . import _core
-from ._arguments import entries, limits_of, number, optional_string, string, strings, text_or_file, whole
-from ._documents import Solution, Source, Verdict
+from ._arguments import entries, limits_of, number, optional_string, path, string, strings, text_or_file, whole
+from ._documents import FilePath, Solution, Source, Verdict
 
 
 def solve(
@@ -24,12 +24,14 @@ def solve(
     pin: Mapping[str, str] | None = None,
     no_spill: str | Sequence[str] = (),
     minimise: str | None = None,
+    certificate: FilePath | None = None,
 ) -> Solution:
     """Allocates registers, as `optimal-alloc solve` does with the options of the same names.
 
     Without a `time_limit` in seconds or an `effort`, it stops after 60 s. `memory_limit` is in bytes, and `gap` in
     percent. Bad input raises `InputError`; an infeasible instance is a status, not an error. A fault of
-    optimal-alloc itself raises `InternalError`, whose `solution` has the best checked allocation.
+    optimal-alloc itself raises `InternalError`, whose `solution` has the best checked allocation. `certificate`
+    names a file to write, which `check` confirms.
     """
     limits = limits_of(time_limit, effort, memory_limit)
     steering = {
@@ -42,6 +44,7 @@ def solve(
         "pins": [f"{value}={place}" for value, place in entries("pin", pin)],
         "no_spill": strings("no_spill", no_spill),
         "minimise": optional_string("minimise", minimise),
+        "certificate": None if certificate is None else path("certificate", certificate),
     }
     return _sound(_core.solve(text_or_file("instance", instance), limits, steering))
 
@@ -54,20 +57,28 @@ def banks(
     time_limit: float | None = None,
     effort: int | None = None,
     memory_limit: int | None = None,
+    certificate: FilePath | None = None,
 ) -> Solution:
     """Selects register banks, as `optimal-alloc banks` does. The limits are those of `solve`."""
     limits = limits_of(time_limit, effort, memory_limit)
     text = _core.banks(
-        text_or_file("instance", instance), limits, string("engine", engine), whole("window", window, least=1)
+        text_or_file("instance", instance),
+        limits,
+        string("engine", engine),
+        whole("window", window, least=1),
+        None if certificate is None else path("certificate", certificate),
     )
     return _sound(text)
 
 
-def check(instance: Source, solution: Source) -> Verdict:
-    """Replays a solution, and recomputes its cost. A wrong one is a verdict; an unreadable one raises `InputError`."""
-    return cast(
-        Verdict, json.loads(_core.check(text_or_file("instance", instance), text_or_file("solution", solution)))
-    )
+def check(instance: Source, solution: Source, *, certificate: Source | None = None) -> Verdict:
+    """Replays a solution, and recomputes its cost. With a `certificate`, it also confirms the bound.
+
+    A wrong solution or certificate is a verdict; an unreadable one raises `InputError`.
+    """
+    proof = None if certificate is None else text_or_file("certificate", certificate)
+    verdict = _core.check(text_or_file("instance", instance), text_or_file("solution", solution), proof)
+    return cast(Verdict, json.loads(verdict))
 
 
 def _sound(text: str) -> Solution:

@@ -81,6 +81,7 @@ def label(
     *,
     banks: bool = False,
     regret: bool = False,
+    certify: bool = False,
     format: str = "jsonl",
     effort: int | None = None,
     time_limit: float | None = None,
@@ -99,6 +100,7 @@ def label(
     arguments = {
         "banks": bool(banks),
         "regret": bool(regret),
+        "certify": bool(certify),
         "format": string("format", format),
         "seed": whole("seed", seed),
         "project": optional_string("project", project),

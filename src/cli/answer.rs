@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Also write the solution to this file, as JSON; `-` is the same as `--json`
     #[arg(short, long, value_name = "SOLUTION")]
     output: Option<PathBuf>,
+    /// Also write a certificate of the lower bound, or of infeasibility, for `check` to confirm
+    #[arg(long, value_name = "FILE")]
+    pub certificate: Option<PathBuf>,
     /// Show where the time went, on standard error
     #[arg(long)]
     stats: bool,
@@ -52,16 +55,23 @@ pub fn run(
             "name one, such as `chart.svg`",
         ));
     }
+    let certificate = arguments.certificate.as_deref();
+    if certificate.is_some_and(is_standard_stream) {
+        return Err(refusal(
+            "`--certificate` needs a file of its own",
+            "name one, such as `certificate.json`",
+        ));
+    }
     let mut guard = FileGuard::reading(&arguments.instance, &instance);
-    // The solution may take the place of its start, and the chart may not.
+    // The solution may take the place of its start, and the other files may not.
     if let Some(file) = file {
         guard.claim(file)?;
     }
     if let Some(start) = start {
         guard.protect(start, "the solution to start from");
     }
-    if let Some(chart) = chart {
-        guard.claim(chart)?;
+    for path in [chart, certificate].into_iter().flatten() {
+        guard.claim(path)?;
     }
     let solution = progress::search(instance.clone(), &budget, search)?;
     if arguments.stats {
@@ -98,7 +108,12 @@ pub fn run(
         _ => print(text(Solution::listing)?)?,
     }
     let drawn = chart.map(|path| store(path, &text(Solution::chart)?));
-    let written = stored.into_iter().chain(drawn).collect::<Result<(), _>>();
+    let proved = certificate.zip(solution.certificate());
+    let proved = proved.map(|(path, own)| store(path, &own.to_json()));
+    let written = [stored, proved, drawn]
+        .into_iter()
+        .flatten()
+        .collect::<Result<(), _>>();
     if solution.internal_error().is_some()
         && let Err(error) = &written
     {

@@ -37,7 +37,8 @@ pub fn options(
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
-    let options = options(arguments.engine, arguments.window)?;
+    let mut options = options(arguments.engine, arguments.window)?;
+    options.certify = arguments.common.certificate.is_some();
     answer::run(
         &arguments.common,
         answer::Extras::default(),

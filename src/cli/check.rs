@@ -7,10 +7,10 @@ use oa_lab::dataset;
 use oa_solution::Verdict;
 
 use super::{
-    Exit, counted, is_standard_stream, json_text, plain, print, progress, read_instance,
-    read_solution, refusal,
+    Exit, STANDARD_INPUT, counted, is_standard_stream, json_text, plain, print, progress,
+    read_instance, read_solution, refusal,
 };
-use crate::Diagnostic;
+use crate::{Certificate, Diagnostic};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,6 +18,9 @@ pub struct Arguments {
     instance: PathBuf,
     /// The solution file, or `-` for standard input
     solution: Option<PathBuf>,
+    /// Also confirm this certificate of the lower bound, or of infeasibility; `-` is standard input
+    #[arg(long, value_name = "FILE", requires = "solution")]
+    certificate: Option<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
@@ -50,7 +53,12 @@ fn check_set(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     print(match findings.fault_count {
         _ if arguments.json => json_text(&findings),
         0 => {
-            let note = "note: bounds and infeasibility are the records' own claims";
+            let note = match findings.certified {
+                Some(count) => format!(
+                    "{count} certified optimal or infeasible\nnote: what a record claims beyond its certificate is not proved"
+                ),
+                None => "note: bounds and infeasibility are the records' own claims".into(),
+            };
             format!("valid: {records}{unfinished}\n{note}")
         }
         count => {
@@ -79,9 +87,18 @@ fn check_solution(arguments: &Arguments, solution: &Path) -> Result<Exit, Diagno
             "give one of them as a file",
         ));
     }
+    let certificate = arguments.certificate.as_deref();
+    let reads_input = is_standard_stream(&arguments.instance) || is_standard_stream(solution);
+    if reads_input && certificate.is_some_and(is_standard_stream) {
+        return Err(refusal(
+            "the certificate and another file are both `-`",
+            "give one of them as a file",
+        ));
+    }
     let instance = read_instance(&arguments.instance)?;
     let solution = read_solution(&instance, solution)?;
-    let verdict = Verdict::new(&instance, &solution);
+    let certificate = certificate.map(read_certificate).transpose()?;
+    let verdict = Verdict::new(&instance, &solution, certificate.as_ref());
     print(if arguments.json {
         json_text(&verdict)
     } else {
@@ -92,4 +109,12 @@ fn check_solution(arguments: &Arguments, solution: &Path) -> Result<Exit, Diagno
     } else {
         Exit::CheckFailed
     })
+}
+
+fn read_certificate(path: &Path) -> Result<Certificate, Diagnostic> {
+    if is_standard_stream(path) {
+        Certificate::from_reader(std::io::stdin(), STANDARD_INPUT)
+    } else {
+        Certificate::read(path)
+    }
 }

@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Add the exact extra cost of each other choice of bank, and of spilling or not
     #[arg(long)]
     regret: bool,
+    /// Store a certificate of each bound, for `check` to confirm
+    #[arg(long)]
+    certify: bool,
     /// How to store the records
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Format,
@@ -92,6 +95,7 @@ fn options(arguments: &Arguments, host: &Host) -> Result<LabelOptions, Diagnosti
     let mut options = LabelOptions::default();
     options.banks = arguments.banks;
     options.regret = arguments.regret;
+    options.certify = arguments.certify;
     options.format = match arguments.format {
         Format::Jsonl => ShardFormat::Jsonl,
         Format::Parquet => ShardFormat::Parquet,
@@ -168,8 +172,12 @@ fn summary(labelling: &Labelling, out: &Path) -> String {
     } else {
         "; other parts are unfinished"
     };
+    let certified = labelling
+        .certified
+        .map(|count| format!("; {count} certified"))
+        .unwrap_or_default();
     format!(
-        "{files}: {fates}\n{}: {records}{statuses}{others}",
+        "{files}: {fates}\n{}: {records}{statuses}{certified}{others}",
         out.display()
     )
 }

@@ -82,6 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     options.reserve = Some(arguments.reserve.join(","));
     (options.pins, options.no_spill) = (arguments.pin.clone(), arguments.no_spill.clone());
     options.minimise = arguments.minimise.clone();
+    options.certify = arguments.common.certificate.is_some();
     answer::run(
         &arguments.common,
         answer::Extras {

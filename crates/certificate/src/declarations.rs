@@ -48,6 +48,8 @@ pub(crate) struct ValueData {
     /// The cells that its type admits.
     pub admitted: Cells,
     pub ways: Vec<Way>,
+    /// The cells into which a swap or a group move can write it.
+    pub shared: Cells,
 }
 
 #[derive(Clone)]
@@ -113,21 +115,15 @@ impl<'a> Checker<'a> {
         })?;
         each("pools", &certificate.pools, |runs| own.add_pool(runs))?;
         own.check_atoms()?;
-        let names = program
-            .values
-            .iter()
-            .map(|(value, data)| (data.name.as_str(), value));
+        let names = program.values.iter().map(|(value, data)| (data.name.as_str(), value));
         let names: HashMap<_, _> = names.collect();
-        each("values", &certificate.values, |value| {
-            own.add_value(value, &names)
-        })?;
+        each("values", &certificate.values, |value| own.add_value(value, &names))?;
         // Only now is the domain of every operand known.
         for index in 0..own.values.len() {
-            own.values[index].ways = own.find_ways(&own.values[index])?;
+            (own.values[index].ways, own.values[index].shared) =
+                own.find_ways(&own.values[index])?;
         }
-        each("stations", &certificate.stations, |station| {
-            own.add_station(station)
-        })?;
+        each("stations", &certificate.stations, |station| own.add_station(station))?;
         each("routes", &certificate.routes, |route| own.add_route(route))?;
         each("gaps", &certificate.gaps, |routes| own.add_gap(routes))?;
         Ok(own)
@@ -154,10 +150,7 @@ impl<'a> Checker<'a> {
         for &Run(file, start, last) in runs {
             let file = *get(&self.files, file)?;
             let count = self.target.files[file].count.unwrap_or(0);
-            require(
-                start <= last && last < count,
-                "the file has no such registers",
-            )?;
+            require(start <= last && last < count, "the file has no such registers")?;
             let width = last - start + 1;
             locations.push(Location { file, start, width });
         }
@@ -172,10 +165,7 @@ impl<'a> Checker<'a> {
             self.spend(16 * registers.len() as usize)?;
             for register in registers.registers() {
                 require(seen.insert(register), "two atoms share a register")?;
-                require(
-                    framed.overlaps(register),
-                    "a register of the atom needs no frame",
-                )?;
+                require(framed.overlaps(register), "a register of the atom needs no frame")?;
             }
             Ok(())
         })
@@ -191,6 +181,7 @@ impl<'a> Checker<'a> {
             domain: tracked.domain,
             admitted: self.admitted(Some(value))?,
             ways: Vec::new(),
+            shared: Cells::NONE,
         });
         Ok(())
     }
@@ -221,9 +212,7 @@ impl<'a> Checker<'a> {
         if let Some(known) = self.loads.borrow().get(&key) {
             return Ok(Rc::clone(known));
         }
-        let loads: Rc<[u32]> = get(&self.domains, domain)?
-            .loads(self.locations, registers)?
-            .into();
+        let loads: Rc<[u32]> = get(&self.domains, domain)?.loads(self.locations, registers)?.into();
         self.loads.borrow_mut().insert(key, Rc::clone(&loads));
         Ok(loads)
     }
@@ -233,11 +222,7 @@ impl<'a> Checker<'a> {
         if registers.is_empty() {
             return Ok(Cells::NONE);
         }
-        Ok(self
-            .loads(domain, registers)?
-            .iter()
-            .positions(|&load| load > 0)
-            .collect())
+        Ok(self.loads(domain, registers)?.iter().positions(|&load| load > 0).collect())
     }
 
     fn add_station(&mut self, station: &Station) -> Result<()> {
@@ -247,10 +232,7 @@ impl<'a> Checker<'a> {
                 let (from, to) = (self.station(*from)?, self.station(*to)?);
                 let (first, last) = self.span(from, to)?;
                 let are_nested = levels.windows(2).all(|pair| pair[0].is_within(pair[1]));
-                require(
-                    are_nested && levels.len() <= 8,
-                    "the levels are not a few nested sets",
-                )?;
+                require(are_nested && levels.len() <= 8, "the levels are not a few nested sets")?;
                 let data = StationData {
                     last,
                     levels: levels.clone(),
@@ -266,12 +248,7 @@ impl<'a> Checker<'a> {
     }
 
     fn station_at(&self, id: ValueId, point: Point) -> Result<StationData> {
-        let &ValueData {
-            value,
-            domain,
-            admitted,
-            ..
-        } = get(&self.values, id)?;
+        let &ValueData { value, domain, admitted, .. } = get(&self.values, id)?;
         let mut possible = admitted;
         if let Moment::After(instruction) = self.moment(point)?
             && self.def_of(value, instruction)?.is_none()
@@ -279,15 +256,7 @@ impl<'a> Checker<'a> {
             possible = possible & !self.surely_clobbered(instruction, domain)?;
         }
         let (first, last, levels) = (point, point, Vec::new());
-        Ok(StationData {
-            id,
-            value,
-            domain,
-            first,
-            last,
-            levels,
-            possible,
-        })
+        Ok(StationData { id, value, domain, first, last, levels, possible })
     }
 
     pub(crate) fn station(&self, station: StationId) -> Result<&StationData> {
@@ -296,10 +265,7 @@ impl<'a> Checker<'a> {
 
     /// The points of two stations, between which a value stays in one block and is not defined.
     pub(crate) fn span(&self, from: &StationData, to: &StationData) -> Result<(Point, Point)> {
-        require(
-            from.id == to.id,
-            "the span's stations have different values",
-        )?;
+        require(from.id == to.id, "the span's stations have different values")?;
         let (first, last) = (from.first, to.last);
         let are_points = from.point().is_some() && to.point().is_some();
         require(are_points, "a lowest station is no end of this span")?;
@@ -317,11 +283,7 @@ impl<'a> Checker<'a> {
     /// No write is charged twice.
     pub(crate) fn charge(&mut self, value: Option<ValueId>, from: Point, end: usize) -> Result<()> {
         let earlier = (value, Point(from.0, 0))..(value, Point(from.0, end));
-        let is_free = self
-            .charged
-            .range(earlier)
-            .next_back()
-            .is_none_or(|(_, &own)| own <= from.1);
+        let is_free = self.charged.range(earlier).next_back().is_none_or(|(_, &own)| own <= from.1);
         require(is_free, "this code is charged already")?;
         self.charged.insert((value, from), end);
         Ok(())
@@ -351,9 +313,7 @@ impl<'a> Checker<'a> {
 
     fn instruction_of(&self, inst: Inst) -> Instruction {
         let block = self.program.insts[inst].block;
-        let position = self.program.blocks[block]
-            .insts
-            .partition_point(|&own| own < inst);
+        let position = self.program.blocks[block].insts.partition_point(|&own| own < inst);
         Instruction(number(block), position)
     }
 
@@ -375,11 +335,7 @@ pub(crate) fn number(block: Block) -> usize {
 fn written_values(program: &Program) -> HashSet<Value> {
     let bindings = program.edges.keys().flat_map(|edge| program.bindings(edge));
     let params = bindings.map(|(param, arg)| (arg, param)).into_group_map();
-    let mut pending = program
-        .insts
-        .values()
-        .flat_map(|data| data.defs.clone())
-        .collect_vec();
+    let mut pending = program.insts.values().flat_map(|data| data.defs.clone()).collect_vec();
     let mut written = HashSet::new();
     while let Some(value) = pending.pop() {
         if written.insert(value) {

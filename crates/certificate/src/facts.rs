@@ -152,9 +152,7 @@ impl Checker<'_> {
         if !possible.is_empty() && possible.is_within(cells) {
             return self.takes(at, form);
         }
-        total((cells & possible).iter(), |cell| {
-            self.picks_cell(at, form, operand, cell)
-        })
+        total((cells & possible).iter(), |cell| self.picks_cell(at, form, operand, cell))
     }
 
     pub(crate) fn picks_cell(
@@ -172,9 +170,7 @@ impl Checker<'_> {
 
     /// The same, in any form.
     pub fn placed(&self, at: Instruction, operand: usize, cells: Cells) -> Result<Sum> {
-        total(0..self.op(at)?.forms.len(), |form| {
-            self.picks(at, form, operand, cells)
-        })
+        total(0..self.op(at)?.forms.len(), |form| self.picks(at, form, operand, cells))
     }
 
     /// The def that a station comes just after.
@@ -192,12 +188,7 @@ impl Checker<'_> {
             return self.placed(instruction, def, cells);
         }
         let cells = cells & self.station(station)?.possible;
-        self.fact(
-            Fact::Holds(station, cells),
-            usize::from(!cells.is_empty()),
-            0,
-            0,
-        )
+        self.fact(Fact::Holds(station, cells), usize::from(!cells.is_empty()), 0, 0)
     }
 
     /// Whether it has at least two there.
@@ -225,11 +216,7 @@ impl Checker<'_> {
                         "it counts all copies in a cell without numbers",
                     )?;
                     let is_possible = data.possible.meets(Cells::only(cell)) && !is_def;
-                    let most = if is_possible {
-                        sizes[cell].unwrap_or(1) - 1
-                    } else {
-                        0
-                    };
+                    let most = if is_possible { sizes[cell].unwrap_or(1) - 1 } else { 0 };
                     let extra = self.fact(Fact::Extra(station, cell), most, 0, 0)?;
                     Ok(self.holds(station, Cells::only(cell))? + extra)
                 })
@@ -272,12 +259,7 @@ impl Checker<'_> {
     pub fn written(&self, route: RouteId, cells: Cells) -> Result<Sum> {
         total(cells.iter(), |cell| {
             let (price, most) = self.write_price(route, cell)?;
-            self.fact(
-                Fact::Written(route, cell),
-                most.min(1),
-                self.freq(route)?,
-                price,
-            )
+            self.fact(Fact::Written(route, cell), most.min(1), self.freq(route)?, price)
         })
     }
 
@@ -300,9 +282,8 @@ impl Checker<'_> {
     ) -> Result<Sum> {
         let ways = self.ways(route, zone)?;
         let least = ways.iter().map(|way| way.price).min().unwrap_or(0);
-        let counted = ways
-            .iter()
-            .filter(|way| way.source != Source::Zone(zone) && from(way.source));
+        let counted =
+            ways.iter().filter(|way| way.source != Source::Zone(zone) && from(way.source));
         total(counted, |way| {
             let fact = Fact::Entered(route, way.source, zone);
             self.fact(fact, 1, self.freq(route)?, way.price - least)

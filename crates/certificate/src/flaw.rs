@@ -41,11 +41,7 @@ impl fmt::Display for Flaw {
 
 /// Each condition that a proof rests on is one call of this, and has a test of its own.
 pub(crate) fn require(is_met: bool, otherwise: &'static str) -> Result<()> {
-    if is_met {
-        Ok(())
-    } else {
-        Err(Flaw::new(otherwise))
-    }
+    if is_met { Ok(()) } else { Err(Flaw::new(otherwise)) }
 }
 
 pub(crate) fn get<T>(list: &[T], index: impl Into<usize>) -> Result<&T> {

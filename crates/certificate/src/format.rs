@@ -2,7 +2,6 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
-use oa_core::cost::Cost;
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u64 = 1;
@@ -23,11 +22,9 @@ macro_rules! positions {
         }
     )*};
 }
-positions!(
-    FileRef, DomainId, PoolId, ValueId, StationId, RouteId, SiteId
-);
+positions!(FileRef, DomainId, PoolId, ValueId, StationId, RouteId, SiteId);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Certificate {
     pub format: u64,
@@ -50,10 +47,13 @@ pub struct Certificate {
     pub steps: Vec<Step>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Claim {
-    Bound(Cost),
+    /// No allocation costs fewer thousandths.
+    #[serde(rename = "thousandths")]
+    Bound(u64),
+    #[default]
     Infeasible,
 }
 
@@ -134,10 +134,7 @@ impl Not for Cells {
 
 impl FromIterator<usize> for Cells {
     fn from_iter<I: IntoIterator<Item = usize>>(cells: I) -> Self {
-        cells
-            .into_iter()
-            .map(Self::only)
-            .fold(Self::NONE, BitOr::bitor)
+        cells.into_iter().map(Self::only).fold(Self::NONE, BitOr::bitor)
     }
 }
 
@@ -244,7 +241,7 @@ pub enum Supply {
 }
 
 /// The first seven add a site to a chain, and the others say something of two sites.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Link {
     Copy(StationId, Cells),
@@ -260,11 +257,9 @@ pub enum Link {
     Apart(SiteId, SiteId),
     /// With a form.
     Suit(SiteId, SiteId, usize),
+    /// Each from a site to another, on a route.
+    Moves(Vec<(SiteId, SiteId, RouteId)>),
 }
-
-/// The routes of a value, and its cells in a pool.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Occupant(pub Vec<RouteId>, pub Cells);
 
 /// The reason for a row. The functions in `rules` have the same names and arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -301,21 +296,13 @@ pub enum Rule {
     FrameForAtom(usize, usize),
     FrameForBatches(usize, usize),
     Chain(Vec<Link>, Option<(PoolId, u32)>),
-    Deadlock(PoolId, Supply, Vec<Occupant>, RouteId, usize),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Step {
     /// `Σ factor × fact ≤ limit`, with positions in `facts`.
-    Assume {
-        terms: Vec<(usize, i128)>,
-        limit: i128,
-    },
+    Assume { terms: Vec<(usize, i128)>, limit: i128 },
     /// The multipliers of the claim's negation, of rows, and of earlier steps.
-    Refute {
-        cost: i128,
-        rows: Vec<(usize, i128)>,
-        steps: Vec<(usize, i128)>,
-    },
+    Refute { cost: i128, rows: Vec<(usize, i128)>, steps: Vec<(usize, i128)> },
 }

@@ -31,7 +31,7 @@ use format::{Certificate, Claim};
 pub use locations::Locations;
 use oa_core::instance::Instance;
 use oa_core::problem::Problem;
-pub use operands::{destroyed, offset};
+pub use operands::{destroyed, offset, suit};
 pub use placement::{Member, Placement};
 pub use routes::{PARTS, Way};
 
@@ -56,10 +56,7 @@ pub fn confirm(
     let meter = Meter::for_input(bytes, instance);
     confirm_claim(instance, problem, certificate, &meter)?;
     if let Some(fewer) = &certificate.fewer {
-        require(
-            fewer.claim == Claim::Infeasible,
-            "`fewer` claims no infeasibility",
-        )?;
+        require(fewer.claim == Claim::Infeasible, "`fewer` claims no infeasibility")?;
         let next = fewer.registers.and_then(|count| count.checked_add(1));
         let is_next = next.is_some() && next == certificate.registers;
         require(is_next, "`fewer` has not one register fewer")?;
@@ -78,12 +75,13 @@ fn confirm_claim(
     certificate: &Certificate,
     meter: &Meter,
 ) -> Result<()> {
+    // No cost is negative, however large the instance.
+    if certificate.claim == Claim::Bound(0) && certificate.registers.is_none() {
+        return Ok(());
+    }
     let limited = problem.minimised.zip(certificate.registers);
     let has_file = limited.is_some() || certificate.registers.is_none();
-    require(
-        has_file,
-        "it limits the registers, but no file is minimised",
-    )?;
+    require(has_file, "it limits the registers, but no file is minimised")?;
     let lacking = limited.map(|(file, count)| instance.target.registers_after(file, count));
     let (target, program) = instance.under(&problem.without(lacking));
     let locations = Locations::new(&target, problem.kind, meter)?;

@@ -69,15 +69,9 @@ impl<'a> Locations<'a> {
             return Ok(Rc::clone(known));
         }
         let mut set = self.empty_set()?;
-        set.extend(
-            self.list(place)?
-                .into_iter()
-                .filter_map(|at| self.index(at)),
-        );
+        set.extend(self.list(place)?.into_iter().filter_map(|at| self.index(at)));
         let set = Rc::new(set);
-        self.places
-            .borrow_mut()
-            .insert(place.clone(), Rc::clone(&set));
+        self.places.borrow_mut().insert(place.clone(), Rc::clone(&set));
         Ok(set)
     }
 
@@ -89,12 +83,8 @@ impl<'a> Locations<'a> {
     fn of_cell(&self, cell: &Cell, files: &[FileId]) -> Result<FixedBitSet> {
         let (file, mut set) = (*get(files, cell.file)?, self.empty_set()?);
         for &[first, last] in &cell.starts {
-            let from = self
-                .all
-                .partition_point(|at| order(at) < (file, cell.width, first));
-            let to = self
-                .all
-                .partition_point(|at| order(at) <= (file, cell.width, last));
+            let from = self.all.partition_point(|at| order(at) < (file, cell.width, first));
+            let to = self.all.partition_point(|at| order(at) <= (file, cell.width, last));
             self.meter.spend(to.saturating_sub(from) / 8)?;
             set.insert_range(from..to.max(from));
         }
@@ -150,25 +140,15 @@ impl Domain {
     }
 
     pub fn meeting(&self, locations: &Locations, set: &FixedBitSet) -> Result<Cells> {
-        locations
-            .meter
-            .spend(self.cells.len() * (1 + set.len() / 256))?;
-        Ok(self
-            .cells
-            .iter()
-            .positions(|own| !own.is_disjoint(set))
-            .collect())
+        locations.meter.spend(self.cells.len() * (1 + set.len() / 256))?;
+        Ok(self.cells.iter().positions(|own| !own.is_disjoint(set)).collect())
     }
 
     pub fn list(&self, locations: &Locations, cells: Cells) -> Result<Vec<Location>> {
         let sets = cells.iter().filter_map(|cell| self.cells.get(cell));
-        let listed = sets
-            .flat_map(FixedBitSet::ones)
-            .map(|index| locations.all[index]);
+        let listed = sets.flat_map(FixedBitSet::ones).map(|index| locations.all[index]);
         let listed = listed.collect_vec();
-        locations
-            .meter
-            .spend(listed.len() + locations.all.len() / 8)?;
+        locations.meter.spend(listed.len() + locations.all.len() / 8)?;
         Ok(listed)
     }
 
@@ -176,9 +156,7 @@ impl Domain {
     pub fn loads(&self, locations: &Locations, registers: &RegisterSet) -> Result<Vec<u32>> {
         let mut loads = Vec::new();
         for (set, size) in self.cells.iter().zip(&self.sizes) {
-            let overlaps = set
-                .ones()
-                .map(|index| registers.overlap(locations.all[index]));
+            let overlaps = set.ones().map(|index| registers.overlap(locations.all[index]));
             let overlaps = overlaps.take_while_inclusive(|&own| own > 0).collect_vec();
             locations.meter.spend(4 * overlaps.len() + set.len() / 64)?;
             let least = overlaps.into_iter().min().unwrap_or(0);

@@ -38,26 +38,24 @@ impl Locations<'_> {
         }
         Ok(allowed)
     }
+}
 
-    /// Whether a form may have two different operands in these locations. Two slots at 0 are one.
-    pub fn suit(&self, form: &Form, [a, b]: [usize; 2], at: [Location; 2]) -> bool {
-        let of = |operand: usize| at[usize::from(operand == b)];
-        let is_pair = |x: usize, y: usize| [x, y] == [a, b] || [x, y] == [b, a];
-        let holds = |rule: &Rule| match *rule {
-            Rule::Compare(left, comparison, right) => match (left.operand, right.operand) {
-                (Some(x), Some(y)) if is_pair(x, y) => {
-                    compare(left, of(x), comparison, right, of(y))
-                }
-                _ => true,
-            },
-            Rule::Consecutive(ref run) => run.iter().tuple_windows().all(|(&x, &y)| {
-                !is_pair(x, y) || (of(x).file == of(y).file && of(x).end() == of(y).start)
-            }),
-            Rule::Disjoint(_) | Rule::AtMost(_) => true,
-        };
-        !(at[0].overlaps(at[1]) && are_apart(form, a, b))
-            && form.relations.iter().all(|relation| holds(&relation.rule))
-    }
+/// Whether a form may have two different operands in these locations. Two slots at 0 are one.
+pub fn suit(form: &Form, [a, b]: [usize; 2], at: [Location; 2]) -> bool {
+    let of = |operand: usize| at[usize::from(operand == b)];
+    let is_pair = |x: usize, y: usize| [x, y] == [a, b] || [x, y] == [b, a];
+    let holds = |rule: &Rule| match *rule {
+        Rule::Compare(left, comparison, right) => match (left.operand, right.operand) {
+            (Some(x), Some(y)) if is_pair(x, y) => compare(left, of(x), comparison, right, of(y)),
+            _ => true,
+        },
+        Rule::Consecutive(ref run) => run.iter().tuple_windows().all(|(&x, &y)| {
+            !is_pair(x, y) || (of(x).file == of(y).file && of(x).end() == of(y).start)
+        }),
+        Rule::Disjoint(_) | Rule::AtMost(_) => true,
+    };
+    !(at[0].overlaps(at[1]) && are_apart(form, a, b))
+        && form.relations.iter().all(|relation| holds(&relation.rule))
 }
 
 fn compare(left: Side, a: Location, comparison: Comparison, right: Side, b: Location) -> bool {
@@ -80,20 +78,18 @@ pub fn offset(form: &Form, a: usize, b: usize) -> Option<i64> {
         pair if pair == [b, a] => Some(-distance),
         _ => None,
     };
-    form.relations
-        .iter()
-        .find_map(|relation| match &relation.rule {
-            Rule::Compare(left, Comparison::Equal, right)
-                if left.modulus.is_none() && right.modulus.is_none() =>
-            {
-                from_first(left.operand?, right.operand?, left.offset - right.offset)
-            }
-            Rule::Consecutive(run) => run.iter().tuple_windows().find_map(|(&x, &y)| {
-                let sign = from_first(x, y, 1)?;
-                Some(sign * i64::from(form.place(x).width()?))
-            }),
-            _ => None,
-        })
+    form.relations.iter().find_map(|relation| match &relation.rule {
+        Rule::Compare(left, Comparison::Equal, right)
+            if left.modulus.is_none() && right.modulus.is_none() =>
+        {
+            from_first(left.operand?, right.operand?, left.offset - right.offset)
+        }
+        Rule::Consecutive(run) => run.iter().tuple_windows().find_map(|(&x, &y)| {
+            let sign = from_first(x, y, 1)?;
+            Some(sign * i64::from(form.place(x).width()?))
+        }),
+        _ => None,
+    })
 }
 
 /// Whether the form says that two different operands never overlap.
@@ -115,10 +111,7 @@ fn are_apart(form: &Form, a: usize, b: usize) -> bool {
     };
     (form.defs().contains(&a) && form.defs().contains(&b))
         || form.temps().contains(&a.max(b))
-        || form
-            .relations
-            .iter()
-            .any(|relation| keeps_apart(&relation.rule))
+        || form.relations.iter().any(|relation| keeps_apart(&relation.rule))
         || clears(a, b)
         || clears(b, a)
 }
@@ -132,18 +125,13 @@ pub fn is_early(form: &Form, data: &InstData, operand: usize) -> bool {
 /// The registers in which nothing survives: the clobbers, and the defs and temps that have no choice.
 pub fn destroyed(form: &Form) -> RegisterSet {
     let places = form.defs().chain(form.temps()).map(|own| form.place(own));
-    let fixed = places
-        .filter(|own| own.len() == 1)
-        .flat_map(|own| own.shapes()[0].locations());
+    let fixed = places.filter(|own| own.len() == 1).flat_map(|own| own.shapes()[0].locations());
     fixed.chain(form.clobbers.runs().iter().copied()).collect()
 }
 
 /// What it takes to look at each relation of a form.
 pub(crate) fn size(form: &Form) -> usize {
-    let lengths = form
-        .relations
-        .iter()
-        .map(|relation| relation.text.len() / 2);
+    let lengths = form.relations.iter().map(|relation| relation.text.len() / 2);
     8 + form.operands.len() + form.clobbers.runs().len() + lengths.sum::<usize>()
 }
 
@@ -188,11 +176,7 @@ impl<'a> Checker<'a> {
             // Bank selection has no temps.
             let has_temps = self.locations.has_registers;
             let mut operands = Vec::new();
-            for operand in 0..if has_temps {
-                form.operands.len()
-            } else {
-                form.uses().end
-            } {
+            for operand in 0..if has_temps { form.operands.len() } else { form.uses().end } {
                 let value = data.operand_value(operand);
                 let allowed = self.locations.allowed(form, operand)?;
                 let cells = self.domain(value)?.meeting(self.locations, &allowed)?;
@@ -201,9 +185,7 @@ impl<'a> Checker<'a> {
             forms.push((!operands.contains(&Cells::NONE)).then_some(operands));
         }
         let forms: Rc<[_]> = forms.into();
-        self.operands
-            .borrow_mut()
-            .insert(instruction, Rc::clone(&forms));
+        self.operands.borrow_mut().insert(instruction, Rc::clone(&forms));
         Ok(forms)
     }
 

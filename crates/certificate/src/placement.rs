@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
 use oa_core::target::{Form, Location, RegisterSet};
 
 use crate::flaw::{Meter, Result, require};
 use crate::locations::Locations;
-use crate::operands::size;
+use crate::operands::{size, suit};
 
 /// The search recurses once for each group.
 const MOST_GROUPS: usize = 512;
@@ -21,136 +20,139 @@ pub struct Member {
 }
 
 impl Member {
+    /// Wherever their group is.
+    pub fn overlaps(self, other: Self) -> bool {
+        let ends_after = |a: Self, b: Self| a.offset + i64::from(a.bank.width) > b.offset;
+        self.group == other.group && ends_after(self, other) && ends_after(other, self)
+    }
+
     fn at(self, start: i64) -> Location {
         let start = (start + self.offset) as u32;
         Location { start, ..self.bank }
     }
 }
 
-#[derive(Clone, Default)]
+/// Two members suit a form as these operands, or else do not overlap.
+pub type Test<'a, T> = ([T; 2], Option<(&'a Form, [usize; 2])>);
+
 pub struct Placement<'a> {
-    /// For each group, the starts that put all its members into their cells.
-    pub starts: Vec<Vec<i64>>,
+    pub locations: &'a Locations<'a>,
+    pub meter: &'a Meter,
     pub members: Vec<Member>,
-    /// Two members suit a form as these operands, or else do not overlap.
-    pub tests: Vec<([Member; 2], Option<(&'a Form, [usize; 2])>)>,
+    pub tests: Vec<Test<'a, Member>>,
+    /// The moves of each list, from one member to another, do not overwrite each other in a cycle.
+    pub moves: Vec<Vec<[Member; 2]>>,
     /// The members have at most so many of these registers.
     pub limit: Option<(&'a RegisterSet, u32)>,
 }
 
+/// For each register, the groups that may have it.
+type Kinds = HashMap<Location, Vec<usize>>;
+
 impl Placement<'_> {
-    pub fn is_possible(&self, locations: &Locations, meter: &Meter) -> Result<bool> {
-        require(
-            self.starts.len() <= MOST_GROUPS,
-            "there are too many groups",
-        )?;
-        let mut starts = self.starts.clone();
-        for &([a, b], form) in self.tests.iter().filter(|([a, b], _)| a.group == b.group) {
-            meter.spend(starts[a.group].len() * form.map_or(1, |own| size(own.0)))?;
-            starts[a.group].retain(|&own| passes(locations, [a.at(own), b.at(own)], form));
-        }
-        // Without offsets and forms, registers that the same groups may have are interchangeable.
-        let is_plain = self.tests.iter().all(|test| test.1.is_none())
-            && self
-                .members
-                .iter()
-                .all(|own| (own.offset, own.bank.width) == (0, 1));
-        let mut kinds = HashMap::<Location, Vec<usize>>::new();
-        for member in self.members.iter().filter(|_| is_plain && starts.len() > 1) {
-            meter.spend(8 * starts[member.group].len())?;
-            for &start in &starts[member.group] {
-                kinds
-                    .entry(member.at(start))
-                    .or_default()
-                    .push(member.group);
+    /// `starts` has for each group those that put all its members into their cells.
+    pub fn is_possible(&self, mut starts: Vec<Vec<i64>>) -> Result<bool> {
+        require(starts.len() <= MOST_GROUPS, "there are too many groups")?;
+        for test @ ([a, b], _) in &self.tests {
+            if a.group == b.group {
+                self.narrow(&mut starts[a.group], test, |own| [own, own])?;
             }
         }
-        self.search(
-            locations,
-            meter,
-            &kinds,
-            starts.into_iter().map(Some).collect(),
-            &[],
-        )
+        // Without offsets and forms, registers of one kind are interchangeable until one is taken.
+        let is_plain = self.tests.iter().all(|test| test.1.is_none())
+            && self.members.iter().all(|own| (own.offset, own.bank.width) == (0, 1));
+        let mut kinds = Kinds::new();
+        for member in self.members.iter().filter(|_| is_plain && starts.len() > 1) {
+            self.meter.spend(8 * starts[member.group].len())?;
+            for &start in &starts[member.group] {
+                kinds.entry(member.at(start)).or_default().push(member.group);
+            }
+        }
+        self.search(&kinds, &starts, &mut vec![None; starts.len()])
     }
 
-    /// A group that is placed has `None`, and `taken` has the locations of its members.
+    fn narrow(
+        &self,
+        left: &mut Vec<i64>,
+        test: &Test<Member>,
+        both: impl Fn(i64) -> [i64; 2],
+    ) -> Result<()> {
+        let &([a, b], form) = test;
+        self.meter.spend(left.len() * form.map_or(1, |own| size(own.0)))?;
+        left.retain(|&own| {
+            let at = [a.at(both(own)[0]), b.at(both(own)[1])];
+            form.map_or(!at[0].overlaps(at[1]), |(form, operands)| suit(form, operands, at))
+        });
+        Ok(())
+    }
+
     fn search(
         &self,
-        locations: &Locations,
-        meter: &Meter,
-        kinds: &HashMap<Location, Vec<usize>>,
-        mut starts: Vec<Option<Vec<i64>>>,
-        taken: &[Location],
+        kinds: &Kinds,
+        starts: &[Vec<i64>],
+        chosen: &mut [Option<i64>],
     ) -> Result<bool> {
-        let fewest = starts
-            .iter()
-            .position_min_by_key(|own| own.as_ref().map_or(usize::MAX, Vec::len));
-        let Some((group, own)) = fewest.and_then(|group| Some((group, starts[group].take()?)))
-        else {
+        let placed = |member: &Member| chosen[member.group].map(|start| member.at(start));
+        let taken: RegisterSet = self.members.iter().filter_map(placed).collect();
+        self.meter.spend(8 * self.members.len())?;
+        let count =
+            |pool: &RegisterSet| taken.runs().iter().map(|&run| pool.overlap(run)).sum::<u32>();
+        if self.limit.is_some_and(|(pool, most)| count(pool) > most) {
+            return Ok(false);
+        }
+        for moves in &self.moves {
+            self.meter.spend(moves.len().saturating_pow(3))?;
+            if has_cycle(
+                moves.iter().filter_map(|[from, to]| placed(from).zip(placed(to))).collect(),
+            ) {
+                return Ok(false);
+            }
+        }
+        let open = (0..starts.len()).filter(|&group| chosen[group].is_none());
+        let Some(group) = open.min_by_key(|&group| starts[group].len()) else {
             return Ok(true);
         };
-        let members = self
-            .members
-            .iter()
-            .filter(|own| own.group == group)
-            .collect_vec();
-        let is_limited = |at: Location| self.limit.is_some_and(|(pool, _)| pool.overlaps(at));
-        let mut tried = Vec::new();
-        for start in own {
-            let left: usize = starts.iter().flatten().map(Vec::len).sum();
-            meter.spend(left + self.tests.len() + 4 * self.members.len() + tried.len())?;
-            let first = members[0].at(start);
-            if let Some(kind) = kinds.get(&first).filter(|_| !taken.contains(&first)) {
-                if tried.contains(&(kind, is_limited(first))) {
+        let (member, mut tried) = (self.members.iter().find(|own| own.group == group), Vec::new());
+        for &start in &starts[group] {
+            let left: usize = starts.iter().map(|own| 1 + own.len()).sum();
+            self.meter.spend(left + self.tests.len() + tried.len())?;
+            let untaken = member.map(|own| own.at(start)).filter(|&at| !taken.overlaps(at));
+            if let Some((at, kind)) = untaken.and_then(|at| kinds.get_key_value(&at)) {
+                let kind = (kind, self.limit.is_some_and(|(pool, _)| pool.overlaps(*at)));
+                if tried.contains(&kind) {
                     continue;
                 }
-                tried.push((kind, is_limited(first)));
+                tried.push(kind);
             }
-            let placed = members.iter().map(|member| member.at(start));
-            let taken = taken.iter().copied().chain(placed).collect_vec();
-            if let Some((pool, most)) = self.limit {
-                let used: RegisterSet = taken.iter().copied().collect();
-                if used
-                    .runs()
-                    .iter()
-                    .map(|&run| pool.overlap(run))
-                    .sum::<u32>()
-                    > most
-                {
-                    continue;
+            chosen[group] = Some(start);
+            let mut narrowed = starts.to_vec();
+            // Slots have no numbers, so nothing ties those of two groups.
+            let is_open = |own: &Member| {
+                chosen[own.group].is_none() && self.locations.is_numbered(own.bank.file)
+            };
+            for test @ ([a, b], _) in &self.tests {
+                if a.group == group && is_open(b) {
+                    self.narrow(&mut narrowed[b.group], test, |own| [start, own])?;
+                } else if b.group == group && is_open(a) {
+                    self.narrow(&mut narrowed[a.group], test, |own| [own, start])?;
                 }
             }
-            let mut narrowed = starts.clone();
-            for &([a, b], form) in &self.tests {
-                for (known, other) in [(a, b), (b, a)]
-                    .into_iter()
-                    .filter(|own| own.0.group == group)
-                {
-                    let Some(left) = &mut narrowed[other.group] else {
-                        continue;
-                    };
-                    meter.spend(left.len() * form.map_or(1, |own| size(own.0)))?;
-                    let at = |member: Member, own: i64| {
-                        member.at(if member == known { start } else { own })
-                    };
-                    let is_slot = !locations.is_numbered(other.bank.file);
-                    left.retain(|&own| {
-                        is_slot || passes(locations, [at(a, own), at(b, own)], form)
-                    });
-                }
-            }
-            if self.search(locations, meter, kinds, narrowed, &taken)? {
+            if self.search(kinds, &narrowed, chosen)? {
                 return Ok(true);
             }
         }
+        chosen[group] = None;
         Ok(false)
     }
 }
 
-fn passes(locations: &Locations, at: [Location; 2], form: Option<(&Form, [usize; 2])>) -> bool {
-    match form {
-        Some((form, operands)) => locations.suit(form, operands, at),
-        None => !at[0].overlaps(at[1]),
+/// Whether no order of the moves reads each source before another move overwrites it.
+fn has_cycle(mut moves: Vec<(Location, Location)>) -> bool {
+    let is_ready = |moves: &[(Location, Location)], own: usize| {
+        (0..moves.len()).all(|other| other == own || !moves[own].1.overlaps(moves[other].0))
+    };
+    while let Some(ready) = (0..moves.len()).find(|&own| is_ready(&moves, own)) {
+        moves.swap_remove(ready);
     }
+    !moves.is_empty()
 }

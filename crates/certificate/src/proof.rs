@@ -42,10 +42,7 @@ fn exactly(number: Option<i128>) -> Result<i128> {
 
 /// `sum + a × b`
 fn add_product(sum: i128, a: i128, b: i128) -> Result<i128> {
-    exactly(
-        a.checked_mul(b)
-            .and_then(|product| sum.checked_add(product)),
-    )
+    exactly(a.checked_mul(b).and_then(|product| sum.checked_add(product)))
 }
 
 pub(crate) fn check(checker: &Checker, certificate: &Certificate) -> Result<()> {
@@ -62,13 +59,10 @@ pub(crate) fn check(checker: &Checker, certificate: &Certificate) -> Result<()> 
     let facts = checker.facts();
     let mut heaviest = None;
     if let Claim::Bound(bound) = certificate.claim {
-        let cheaper = (i128::from(bound.thousandths()) - 1) * PARTS as i128;
+        let cheaper = (i128::from(bound) - 1) * PARTS as i128;
         let left = cheaper - checker.fixed_weight()? as i128;
         // The facts are whole numbers, so their weight is a multiple of this.
-        let unit = facts
-            .iter()
-            .fold(0, |unit, own| own.weight.gcd(&unit))
-            .max(1);
+        let unit = facts.iter().fold(0, |unit, own| own.weight.gcd(&unit)).max(1);
         heaviest = Some(left - left.rem_euclid(unit as i128));
     }
     let mut proof = Proof {
@@ -83,10 +77,7 @@ pub(crate) fn check(checker: &Checker, certificate: &Certificate) -> Result<()> 
         is_complete: false,
     };
     each("steps", &certificate.steps, |step| proof.step(step))?;
-    require(
-        proof.is_complete,
-        "the steps end before the claim is proved",
-    )
+    require(proof.is_complete, "the steps end before the claim is proved")
 }
 
 impl Proof<'_> {
@@ -97,10 +88,7 @@ impl Proof<'_> {
                     |&(fact, factor): &(usize, i128)| Ok((*get(&self.named, fact)?, factor));
                 let terms = terms.iter().map(resolve).collect::<Result<_>>()?;
                 self.stack.push((self.in_force.len(), true));
-                self.in_force.push(Some(Inequality {
-                    terms,
-                    limit: *limit,
-                }));
+                self.in_force.push(Some(Inequality { terms, limit: *limit }));
             }
             Step::Refute { cost, rows, steps } => {
                 self.refute(*cost, rows, steps)?;
@@ -119,18 +107,10 @@ impl Proof<'_> {
         steps: &[(usize, i128)],
     ) -> Result<()> {
         let multipliers = rows.iter().chain(steps).map(|&(_, multiplier)| multiplier);
-        require(
-            multipliers.chain([cost]).all(|own| own >= 0),
-            "a multiplier is negative",
-        )?;
-        require(
-            cost == 0 || self.heaviest.is_some(),
-            "infeasibility cannot rest on the cost",
-        )?;
-        let (mut limit, mut touched) = (
-            add_product(0, cost, self.heaviest.unwrap_or(0))?,
-            Vec::new(),
-        );
+        require(multipliers.chain([cost]).all(|own| own >= 0), "a multiplier is negative")?;
+        require(cost == 0 || self.heaviest.is_some(), "infeasibility cannot rest on the cost")?;
+        let (mut limit, mut touched) =
+            (add_product(0, cost, self.heaviest.unwrap_or(0))?, Vec::new());
         let mut add = |fact: usize, factor: i128, multiplier: i128| {
             touched.push(fact);
             self.factors[fact] = add_product(self.factors[fact], factor, multiplier)?;
@@ -155,11 +135,8 @@ impl Proof<'_> {
         let mut least = 0;
         for fact in touched {
             let FactData { most, weight, .. } = self.facts[fact];
-            let factor = add_product(
-                std::mem::take(&mut self.factors[fact]),
-                cost,
-                weight as i128,
-            )?;
+            let factor =
+                add_product(std::mem::take(&mut self.factors[fact]), cost, weight as i128)?;
             least = add_product(least, factor.min(0), most.into())?;
         }
         require(least > limit, "the sum is no contradiction")

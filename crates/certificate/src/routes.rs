@@ -104,24 +104,15 @@ impl Checker<'_> {
 
     fn edge_route(&self, from: StationId, to: StationId, position: usize) -> Result<RouteData> {
         let (start, end) = (self.station(from)?, self.station(to)?);
-        require(
-            start.id == end.id,
-            "the edge's stations have different values",
-        )?;
+        require(start.id == end.id, "the edge's stations have different values")?;
         let block = self.block(start.first.0)?;
         let edge = *get(&block.outgoing, position)?;
         let data = &self.program.edges[edge];
         let edge_end = Point(start.first.0, 2 * block.insts.len() + 2 + position);
         let has_code = self.moment_of(from)? == Some(Moment::End);
         let enters = end.point() == Some(Point(number(data.to), 0));
-        require(
-            has_code || start.point() == Some(edge_end),
-            "the edge does not start there",
-        )?;
-        require(
-            enters || end.point() == Some(edge_end),
-            "the edge does not end there",
-        )?;
+        require(has_code || start.point() == Some(edge_end), "the edge does not start there")?;
+        require(enters || end.point() == Some(edge_end), "the edge does not end there")?;
         let is_rebound = self.program.blocks[data.to].params.contains(&start.value);
         self.spend(data.args.len())?;
         require(!(enters && is_rebound), "the edge binds its value anew")?;
@@ -148,23 +139,14 @@ impl Checker<'_> {
                 *left -= freq;
             }
         }
-        let open = parts
-            .iter()
-            .filter(|part| part.freq.is_some())
-            .collect_vec();
+        let open = parts.iter().filter(|part| part.freq.is_some()).collect_vec();
         let edges: Option<Vec<_>> = parts.iter().map(|part| part.edges.clone()).collect();
         Ok(RouteData {
             to: parts[parts.len() - 1].to,
             freq: (!open.is_empty()).then_some(freq),
             frozen: self.common(open.iter().map(|part| &part.frozen[..]))?,
-            edges: edges
-                .map(|edges| edges.concat())
-                .filter(|edges| edges.len() <= MOST_EDGES),
-            lone_edge: if open.len() == 1 {
-                open[0].lone_edge
-            } else {
-                None
-            },
+            edges: edges.map(|edges| edges.concat()).filter(|edges| edges.len() <= MOST_EDGES),
+            lone_edge: if open.len() == 1 { open[0].lone_edge } else { None },
             code: None,
             ..parts[0].clone()
         })
@@ -201,11 +183,7 @@ impl Checker<'_> {
             self.spend(1 + common.len() * list.len())?;
             common.retain(|file| list.contains(file));
         }
-        Ok(if self.locations.has_registers {
-            common
-        } else {
-            Vec::new()
-        })
+        Ok(if self.locations.has_registers { common } else { Vec::new() })
     }
 
     /// If there are any gaps, they are charged in place of the routes.
@@ -230,9 +208,9 @@ impl Checker<'_> {
         })
     }
 
-    pub(crate) fn find_ways(&self, data: &ValueData) -> Result<Vec<Way>> {
+    pub(crate) fn find_ways(&self, data: &ValueData) -> Result<(Vec<Way>, Cells)> {
         let domain = get(&self.domains, data.domain)?;
-        let mut prices = BTreeMap::new();
+        let (mut prices, mut shared) = (BTreeMap::new(), Cells::NONE);
         let zones = |cells: Cells| {
             let zones = domain.zones.iter();
             zones.positions(move |zone| zone.meets(cells & data.admitted))
@@ -256,6 +234,7 @@ impl Checker<'_> {
                     domain.meeting(self.locations, &place)
                 });
                 let to = to?;
+                shared = if mv.is_copy() { shared } else { shared | to };
                 for zone in zones(from?) {
                     self.spend(domain.zones.len())?;
                     note(Source::Zone(zone), to, price);
@@ -269,12 +248,8 @@ impl Checker<'_> {
             }
         }
         self.spend(16 * prices.len())?;
-        let way = |((zone, source), price)| Way {
-            source,
-            zone,
-            price,
-        };
-        Ok(prices.into_iter().map(way).collect())
+        let way = |((zone, source), price)| Way { source, zone, price };
+        Ok((prices.into_iter().map(way).collect(), shared))
     }
 
     /// How a value can be written into a zone on a route.
@@ -293,10 +268,7 @@ impl Checker<'_> {
             Source::Form(_) => !is_frozen(zone),
         };
         self.spend(value.ways.len() * (1 + route.frozen.len()))?;
-        let into_zone = value
-            .ways
-            .iter()
-            .filter(|way| way.zone == zone && route.freq.is_some());
+        let into_zone = value.ways.iter().filter(|way| way.zone == zone && route.freq.is_some());
         Ok(into_zone.filter(is_open).copied().collect())
     }
 }

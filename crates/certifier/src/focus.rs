@@ -9,7 +9,7 @@ use oa_core::program::{Origin, Value};
 use oa_core::target::Place;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cuts::Cut;
+use crate::cuts::Chain;
 use crate::domains::{Domains, registers};
 use crate::hint::Hint;
 use crate::liveness::ingredients;
@@ -64,13 +64,17 @@ pub struct Focus<'a> {
     values: Vec<Watched>,
     /// The pools that have rows about capacity at each point.
     pub limits: BTreeMap<Point, BTreeSet<usize>>,
-    pub cuts: Vec<Cut>,
-    known_cuts: FxHashSet<Cut>,
+    pub cuts: Vec<Chain>,
+    known_cuts: FxHashSet<Chain>,
     homes: FxHashMap<Value, &'a Place>,
     /// Whether whole gaps are charged, and so every point is a station.
     pub charges_gaps: bool,
     /// How often something was added.
     pub changes: usize,
+    /// Whether the last round has not raised the bound.
+    pub is_stalled: bool,
+    /// The relations whose rows cannot fail. In a large file that takes long to find out.
+    pub idle_relations: std::cell::RefCell<FxHashSet<u64>>,
 }
 
 impl<'a> Focus<'a> {
@@ -87,6 +91,8 @@ impl<'a> Focus<'a> {
             homes: FxHashMap::default(),
             charges_gaps: false,
             changes: 0,
+            is_stalled: false,
+            idle_relations: Default::default(),
         };
         for value in program.values.keys() {
             focus.station(value, points::origin(program, value));
@@ -163,23 +169,29 @@ impl<'a> Focus<'a> {
         self.changes += usize::from(self.values[index(value)].sources.insert(zones));
     }
 
-    pub fn add_cut(&mut self, cut: Cut) {
+    pub fn add_cut(&mut self, cut: Chain) {
         if self.known_cuts.insert(cut.clone()) {
             self.cuts.push(cut);
             self.changes += 1;
         }
     }
 
-    pub fn charge_gaps(&mut self) {
+    /// Only whole gaps show that a lone copy pays more than its share of a swap or a group move.
+    /// Returns whether that is new, and could matter.
+    pub fn charge_gaps(&mut self) -> bool {
+        if self.charges_gaps || self.subject.target.moves.values().all(|mv| mv.is_copy()) {
+            return false;
+        }
         self.charges_gaps = true;
         for value in self.subject.program.values.keys() {
             for point in self.subject.range(value).points(self.subject.program) {
                 self.station(value, point);
             }
         }
+        true
     }
 
-    /// The cells of a value that lie wholly or partly in a pool, whatever their location.
+    /// The cells of a value in which every location has a register of the pool.
     pub fn cells_in(&self, value: Value, pool: usize) -> Cells {
         let (pool, all) = (&self.domains.pools[pool], &self.subject.locations.all);
         let cells = self.domains.of(value).cells.iter();

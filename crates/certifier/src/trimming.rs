@@ -230,14 +230,13 @@ fn visit_rule(rule: &mut Rule, visit: &mut impl FnMut(Reference)) {
                     Link::Copy(id, _) | Link::Read(_, id) | Link::Bound(_, id) => {
                         visit(Reference::Station(id))
                     }
+                    Link::Moves(moves) => moves
+                        .iter_mut()
+                        .for_each(|own| visit(Reference::Route(&mut own.2))),
                     Link::Back(_, id, _) => visit(Reference::Route(id)),
                     _ => {}
                 }
             }
-        }
-        Rule::Deadlock(_, _, occupants, route, _) => {
-            let routes = occupants.iter_mut().flat_map(|own| &mut own.0);
-            routes.chain([route]).map(Reference::Route).for_each(visit);
         }
         _ => {}
     }

@@ -24,6 +24,8 @@ pub enum FaultKind {
     Rematerialisation,
     /// The status, cost or bound does not fit the allocation, or there is no allocation.
     Claim,
+    /// A certificate does not hold, or is about another problem.
+    Certificate,
 }
 
 impl FaultKind {
@@ -39,6 +41,7 @@ impl FaultKind {
             Self::Insertion => "insertion",
             Self::Rematerialisation => "rematerialisation",
             Self::Claim => "claim",
+            Self::Certificate => "certificate",
         }
     }
 }

@@ -118,6 +118,7 @@ pub fn checked(
         unsupported: None,
         registers: None,
         baseline: None,
+        certificate: None,
         internal_error: None,
     })
 }

@@ -1,13 +1,13 @@
 //! The arguments that several functions take. The package has checked their types.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueEnum;
 use itertools::Itertools;
 use oa_search::watch;
-use optimal_alloc::{Budget, Diagnostic, Executable, Instance, Limit, Solution};
+use optimal_alloc::{Budget, Certificate, Diagnostic, Executable, Instance, Limit, Solution};
 use pyo3::prelude::*;
 
 use crate::calling::Exception;
@@ -28,6 +28,20 @@ impl Input {
         match self {
             Self::Text(text) => Instance::from_json(text),
             Self::File(path) => Instance::read(path),
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Text(_) => None,
+            Self::File(path) => Some(path),
+        }
+    }
+
+    pub fn certificate(&self) -> Result<Certificate, Diagnostic> {
+        match self {
+            Self::Text(text) => Certificate::from_json(text),
+            Self::File(path) => Certificate::read(path),
         }
     }
 

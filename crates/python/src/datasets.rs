@@ -74,6 +74,7 @@ pub fn label_one(
 pub struct LabelArguments {
     banks: bool,
     regret: bool,
+    certify: bool,
     format: String,
     seed: u64,
     project: Option<String>,
@@ -93,6 +94,7 @@ pub fn label_files(
     let mut options = LabelOptions::default();
     options.banks = arguments.banks;
     options.regret = arguments.regret;
+    options.certify = arguments.certify;
     options.format = match arguments.format.trim().to_lowercase().as_str() {
         "jsonl" => ShardFormat::Jsonl,
         "parquet" => ShardFormat::Parquet,
@@ -133,6 +135,7 @@ fn labelling_json(labelling: &Labelling) -> Value {
         "left_out": left_out.collect_vec(),
         "records": labelling.records,
         "statuses": labelling.statuses,
+        "certified": labelling.certified,
         "complete": labelling.complete,
     })
 }

@@ -96,6 +96,7 @@ fn instance_json(instance: &ComparedInstance) -> Value {
         "bound": instance.bound(),
         "infeasible": instance.is_infeasible(),
         "optimum_known": instance.has_known_optimum(),
+        "certified": instance.is_certified(),
         "runs": instance.runs.iter().map(run_json).collect_vec(),
         "error": instance.error,
     })

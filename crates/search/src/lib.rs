@@ -19,6 +19,8 @@ pub mod watch;
 
 #[cfg(feature = "exact")]
 pub use driver::banks::{select_banks, select_banks_observed};
+#[cfg(feature = "exact")]
+pub use driver::certifying::certify;
 pub use driver::{solve, solve_observed};
 #[cfg(feature = "exact")]
 pub use export::{ExportOptions, export};

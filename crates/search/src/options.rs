@@ -107,6 +107,10 @@ pub struct Options {
     /// A register file. Finds the fewest of its registers that do without spilling its values,
     /// then the least cost with those.
     pub minimise: Option<String>,
+    /// Also search for a [certificate](Solution::certificate). The search for the answer then has half
+    /// of the budget.
+    #[cfg(feature = "exact")]
+    pub certify: bool,
 }
 
 impl Options {

@@ -86,6 +86,7 @@ pub fn watch(
         // freed.
         let summary = so_far().as_ref().map(|solution| Solution {
             allocation: None,
+            certificate: None,
             ..solution.clone()
         });
         if !budget.is_cancelled() && is_interrupted(summary.as_ref()) {

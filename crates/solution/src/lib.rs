@@ -1,6 +1,7 @@
 //! A solution: an allocation with what is claimed of it. It is read, written and shown here, and
 //! the checker runs before it is written or shown.
 
+mod certificate;
 #[cfg(feature = "chart")]
 mod chart;
 mod listing;
@@ -10,6 +11,7 @@ mod unanswered;
 mod verdict;
 mod writing;
 
+pub use certificate::{Certificate, Certified, check_certificate};
 pub use listing::verdict as headline;
 use oa_checker::{Claims, Fault, FaultKind};
 use oa_core::cost::Breakdown;
@@ -23,7 +25,7 @@ pub use writing::Document;
 /// Replays a solution under the restrictions that it records, and returns its recomputed cost.
 ///
 /// The stated cost, status and lower bound must fit that cost. The bound itself is not proved
-/// again.
+/// again; [`check_certificate`] does that.
 pub fn check(instance: &Instance, solution: &Solution) -> Result<Breakdown, Fault> {
     let &Solution {
         status,

@@ -67,6 +67,9 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
         listing.lines.push(String::new());
     }
     listing.lines.push(verdict(solution));
+    listing
+        .lines
+        .extend(solution.certified().map(|own| own.to_string()));
     listing.lines.extend(overhead(instance, solution));
     listing
         .lines

@@ -20,13 +20,15 @@ use oa_core::target::{Location, MoveId};
 
 use crate::Solution;
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 20] = [
     "format",
     "instance",
     "problem",
     "status",
     "cost",
     "lower_bound",
+    "certified",
+    "certified_bound",
     "gap",
     "overhead",
     "overhead_gap",
@@ -144,6 +146,7 @@ impl<'a> Reader<'a> {
                 .map(|feature| feature.text.into()),
             registers: given("registers").map(read_register_count).transpose()?,
             baseline: None,
+            certificate: None,
             internal_error: given("internal_error")
                 .map(Json::text)
                 .transpose()?

@@ -8,6 +8,8 @@ use oa_core::instance::Instance;
 use oa_core::problem::Problem;
 use oa_core::status::{RegisterCount, Status};
 
+use crate::{Certificate, Certified};
+
 /// What is known of the same problem without its pins.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct WhatIfBaseline {
@@ -47,6 +49,9 @@ pub struct Solution {
     pub baseline: Option<WhatIfBaseline>,
     #[doc(hidden)]
     pub internal_error: Option<String>,
+    /// With what the checker has confirmed of it.
+    #[doc(hidden)]
+    pub certificate: Option<(Certificate, Certified)>,
 }
 
 impl Solution {
@@ -101,6 +106,16 @@ impl Solution {
     /// claimed.
     pub fn lower_bound(&self) -> Option<Cost> {
         self.lower_bound
+    }
+
+    /// With `Options::certify`, the certificate of the bound or of infeasibility.
+    pub fn certificate(&self) -> Option<&Certificate> {
+        self.certificate.as_ref().map(|own| &own.0)
+    }
+
+    /// What the checker has confirmed of that. It may be less than the search has proved.
+    pub fn certified(&self) -> Option<Certified> {
+        self.certificate.as_ref().map(|own| own.1)
     }
 
     /// The share of the cost that is not proved necessary, from 0 to 1.

@@ -2,21 +2,27 @@
 
 use std::fmt;
 
+use oa_checker::{Fault, FaultKind};
 use oa_core::cost::{Breakdown, Cost};
 use oa_core::instance::Instance;
 use oa_core::status::{RegisterCount, Status};
 use serde::Serialize;
 
-use crate::{Solution, check};
+use crate::{Certificate, Certified, Solution, check, check_certificate};
 
-/// The status and the bound are the solution's own claims, which fit its cost but are not proved
-/// again.
+/// `status` and `lower_bound` are the solution's own claims, which fit its cost. Only a certificate
+/// proves them.
 #[derive(Serialize)]
 pub struct Verdict {
     pub valid: bool,
     status: &'static str,
     cost: Option<Cost>,
     lower_bound: Option<Cost>,
+    /// Whether optimality or infeasibility is proved.
+    certified: bool,
+    certified_bound: Option<Cost>,
+    #[serde(skip)]
+    confirmed: Option<Certified>,
     breakdown: Option<Breakdown>,
     fault: Option<Reason>,
     verified: Verified,
@@ -49,7 +55,42 @@ struct Reason {
 }
 
 impl Verdict {
-    pub fn new(instance: &Instance, solution: &Solution) -> Self {
+    pub fn new(
+        instance: &Instance,
+        solution: &Solution,
+        certificate: Option<&Certificate>,
+    ) -> Self {
+        let mut verdict = Self::of_allocation(instance, solution);
+        match certificate.map(|own| check_certificate(instance, solution, own)) {
+            None => {}
+            Some(Err(fault)) => verdict.reject(&fault),
+            Some(Ok(certified)) => {
+                (verdict.valid, verdict.fault, verdict.status) =
+                    (true, None, solution.status.name());
+                (verdict.certified, verdict.certified_bound) =
+                    (certified.is_proof(), certified.bound);
+                (verdict.confirmed, verdict.verified.status) = (Some(certified), certified.status);
+                verdict.lower_bound = solution.lower_bound;
+                if let (Status::Infeasible, Some(bound)) = (solution.status, certified.bound) {
+                    let message = format!(
+                        "the solution claims that there is no allocation, but the certificate only proves the lower bound {bound}"
+                    );
+                    verdict.reject(&Fault::new(FaultKind::Claim, message));
+                }
+            }
+        }
+        verdict
+    }
+
+    fn reject(&mut self, fault: &Fault) {
+        (self.valid, self.status, self.lower_bound) = (false, Status::Unknown.name(), None);
+        self.fault = Some(Reason {
+            kind: fault.kind().name(),
+            message: fault.to_string(),
+        });
+    }
+
+    fn of_allocation(instance: &Instance, solution: &Solution) -> Self {
         let result = check(instance, solution);
         let breakdown = result.as_ref().ok().copied();
         let cost = breakdown.map(|breakdown| breakdown.total());
@@ -81,6 +122,9 @@ impl Verdict {
             .name(),
             cost,
             lower_bound: breakdown.and(solution.lower_bound),
+            certified: false,
+            certified_bound: None,
+            confirmed: None,
             breakdown,
             fault: result.err().map(|fault| Reason {
                 kind: fault.kind().name(),
@@ -95,20 +139,29 @@ impl fmt::Display for Verdict {
         if let Some(fault) = &self.fault {
             return write!(f, "invalid: {}", fault.message);
         }
-        let bounds_registers = self
-            .claimed
-            .registers
-            .is_some_and(|registers| registers.lower_bound > 0);
-        let note = if self.lower_bound > Some(Cost::ZERO) || bounds_registers {
-            "\nnote: the lower bound is the solution's own claim"
-        } else {
-            ""
-        };
-        write!(
-            f,
-            "valid: cost {}\n{}{note}",
-            self.cost.unwrap_or_default(),
-            self.breakdown.unwrap_or_default()
-        )
+        let mut lines = Vec::new();
+        if let (Some(cost), Some(breakdown)) = (self.cost, self.breakdown) {
+            lines.push(format!("valid: cost {cost}\n{breakdown}"));
+        }
+        lines.extend(self.confirmed.map(|own| own.to_string()));
+        let registers = self.claimed.registers;
+        let bounds_registers = registers.is_some_and(|own| own.lower_bound > 0);
+        match self
+            .lower_bound
+            .filter(|&bound| bound > self.certified_bound.unwrap_or_default())
+        {
+            _ if self.certified => {}
+            Some(bound) if self.confirmed.is_some() => {
+                lines.push(format!(
+                    "note: the lower bound {bound} is the solution's own claim"
+                ));
+            }
+            None if bounds_registers && self.confirmed.is_some() => {
+                lines.push("note: the bound on the registers is the solution's own claim".into());
+            }
+            None if !bounds_registers => {}
+            _ => lines.push("note: the lower bound is the solution's own claim".into()),
+        }
+        f.write_str(&lines.join("\n"))
     }
 }

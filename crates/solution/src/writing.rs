@@ -47,6 +47,10 @@ impl Serialize for Document<'_> {
         }
         map.serialize_entry("cost", &solution.cost)?;
         map.serialize_entry("lower_bound", &solution.lower_bound)?;
+        if let Some(certified) = solution.certified() {
+            map.serialize_entry("certified", &certified.is_proof())?;
+            map.serialize_entry("certified_bound", &certified.bound)?;
+        }
         map.serialize_entry("gap", &solution.gap())?;
         map.serialize_entry("overhead", &solution.overhead(instance))?;
         map.serialize_entry("overhead_gap", &solution.overhead_gap(instance))?;

@@ -25,16 +25,10 @@ impl Checker<'_> {
         let (mut row, mut counted) = (Sum::default(), HashMap::new());
         for &(station, cells, measure) in holders {
             let data = self.station(station)?;
-            require(
-                (data.first..=data.last).contains(&point),
-                "a holder is not at the point",
-            )?;
+            require((data.first..=data.last).contains(&point), "a holder is not at the point")?;
             // Only a level is reached all along, if it is at the lowest station.
             let is_level = measure == Measure::First && data.levels.contains(&cells);
-            require(
-                data.point().is_some() || is_level,
-                "a lowest station counts by no level",
-            )?;
+            require(data.point().is_some() || is_level, "a lowest station counts by no level")?;
             let earlier = counted.entry(data.id).or_insert(Cells::NONE);
             require(!earlier.meets(cells), "a copy is counted twice")?;
             *earlier = *earlier | cells;
@@ -50,7 +44,7 @@ impl Checker<'_> {
     }
 
     /// How much of the supply each copy in the cells takes, at least.
-    pub(super) fn load(
+    fn load(
         &self,
         station: StationId,
         cells: Cells,
@@ -61,10 +55,7 @@ impl Checker<'_> {
         let is_paid_for = supply != Supply::Saved || self.is_written(data.value);
         require(is_paid_for, "an undefined value needs no saved register")?;
         let loads = self.loads(data.domain, pool)?;
-        let least = (cells & self.values[data.id.0].admitted)
-            .iter()
-            .map(|cell| loads[cell])
-            .min();
+        let least = (cells & self.values[data.id.0].admitted).iter().map(|cell| loads[cell]).min();
         Ok(least.unwrap_or(0).into())
     }
 
@@ -77,9 +68,7 @@ impl Checker<'_> {
         let (data, mut load) = (self.inst(at)?, Sum::default());
         for (index, form) in self.op(at)?.forms.iter().enumerate() {
             self.spend(form.def_count * form.use_count * size(form) / 4)?;
-            let early = form
-                .defs()
-                .filter(|&def| is_before && is_early(form, data, def));
+            let early = form.defs().filter(|&def| is_before && is_early(form, data, def));
             for operand in early.chain(form.temps()) {
                 let loads = self.loads(self.operand_domain(at, operand)?, pool)?;
                 for (cell, &own) in loads.iter().enumerate().filter(|(_, own)| **own > 0) {
@@ -133,12 +122,7 @@ impl Checker<'_> {
         let (_, cost) = *get(steps, step)?;
         let added = cost - step.checked_sub(1).map_or(0, |before| steps[before].1);
         let freq = self.block(0)?.freq.0.into();
-        self.fact(
-            Fact::Reaches(file, step),
-            1,
-            freq,
-            u128::from(added) * PARTS,
-        )
+        self.fact(Fact::Reaches(file, step), 1, freq, u128::from(added) * PARTS)
     }
 
     /// `reaches(step + 1) ≤ reaches(step)`

@@ -59,10 +59,7 @@ impl Checker<'_> {
         let is_covered = measure == Measure::All
             || measures == [measure]
             || (measure == Measure::FirstTwo && measures == [Measure::First; 2]);
-        require(
-            is_covered,
-            "the takers count more copies than the measure does",
-        )?;
+        require(is_covered, "the takers count more copies than the measure does")?;
         Ok(row - self.copies(station, cells, measure)?)
     }
 
@@ -81,10 +78,7 @@ impl Checker<'_> {
             }
             Some(Moment::EdgeEnd(edge)) => {
                 let entry = Point(number(self.program.edges[edge].to), 0);
-                require(
-                    to.point() == Some(entry),
-                    "the heir is not where the edge leads",
-                )?;
+                require(to.point() == Some(entry), "the heir is not where the edge leads")?;
                 let is_passed = self.program.before_binding(edge, to.value) == Some(from.value);
                 require(is_passed, "the edge does not pass the value to the heir")
             }

@@ -6,7 +6,7 @@ use crate::declarations::{Checker, Moment};
 use crate::facts::{Sum, total};
 use crate::flaw::{Flaw, Result, get, require};
 use crate::format::{Cells, Instruction, StationId};
-use crate::operands::{destroyed, size};
+use crate::operands::{destroyed, size, suit};
 
 impl Checker<'_> {
     fn runs(&self, at: Instruction) -> Result<Sum> {
@@ -33,9 +33,7 @@ impl Checker<'_> {
     pub(super) fn one_cell(&self, at: Instruction, form: usize, operand: usize) -> Result<Sum> {
         let cells = self.cells(at, form, operand)?;
         require(!cells.is_empty(), "the form has no such operand")?;
-        let picks = total(cells.iter(), |cell| {
-            self.picks_cell(at, form, operand, cell)
-        })?;
+        let picks = total(cells.iter(), |cell| self.picks_cell(at, form, operand, cell))?;
         Ok(picks - self.takes(at, form)?)
     }
 
@@ -61,7 +59,7 @@ impl Checker<'_> {
                     // Slots have no numbers, so any two may be equal or apart.
                     let are_slots =
                         first.file == second.file && !self.locations.is_numbered(first.file);
-                    if are_slots || self.locations.suit(data, [a, b], [first, second]) {
+                    if are_slots || suit(data, [a, b], [first, second]) {
                         suited = suited | Cells::only(cell);
                         break 'cell;
                     }
@@ -110,16 +108,12 @@ impl Checker<'_> {
         let Some(Moment::After(at)) = self.moment_of(station)? else {
             return Err(Flaw::new("the station is not after an instruction"));
         };
-        require(
-            self.def_at(station)?.is_none(),
-            "a def may be in a clobbered register",
-        )?;
+        require(self.def_at(station)?.is_none(), "a def may be in a clobbered register")?;
         let mut row = self.holds(station, cells)? - Sum::from(1);
         for index in 0..self.op(at)?.forms.len() {
-            if cells.is_within(self.hit(
-                self.station(station)?.domain,
-                &destroyed(self.form(at, index)?),
-            )?) {
+            if cells.is_within(
+                self.hit(self.station(station)?.domain, &destroyed(self.form(at, index)?))?,
+            ) {
                 row += self.takes(at, index)?;
             }
         }

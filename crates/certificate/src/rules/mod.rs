@@ -3,7 +3,6 @@
 mod capacity;
 mod chains;
 mod copies;
-mod deadlocks;
 mod forms;
 mod saves;
 mod writes;
@@ -16,24 +15,8 @@ use crate::format::Rule;
 impl Checker<'_> {
     /// A sum that is at most 0 in every allocation.
     pub fn row(&self, rule: &Rule) -> Result<Sum> {
-        let is_for_banks = matches!(
-            rule,
-            Rule::SomeForm(..)
-                | Rule::OneForm(..)
-                | Rule::SomeCell(..)
-                | Rule::OneCell(..)
-                | Rule::Quota(..)
-                | Rule::Use(..)
-                | Rule::Cover(..)
-                | Rule::Survival(..)
-                | Rule::Source(..)
-                | Rule::Entrance(..)
-                | Rule::Import(..)
-                | Rule::Gap(..)
-                | Rule::Whole(..)
-        ) || matches!(rule, Rule::Share(.., takers) if takers.len() == 1);
         require(
-            self.locations.has_registers || is_for_banks,
+            self.locations.has_registers || is_for_banks(rule),
             "bank selection has no such rule",
         )?;
         match *rule {
@@ -72,9 +55,15 @@ impl Checker<'_> {
             Rule::FrameForAtom(atom, head) => self.frame_for_atom(atom, head),
             Rule::FrameForBatches(group, head) => self.frame_for_batches(group, head),
             Rule::Chain(ref links, needed) => self.chain(links, needed),
-            Rule::Deadlock(pool, supply, ref occupants, route, cell) => {
-                self.deadlock(pool, supply, occupants, route, cell)
-            }
         }
     }
+}
+
+/// Bank selection destroys nothing, and has no registers to fill or to pay for.
+fn is_for_banks(rule: &Rule) -> bool {
+    use Rule::*;
+    matches!(rule, SomeForm(..) | OneForm(..) | SomeCell(..) | OneCell(..) | Quota(..) | Use(..))
+        || matches!(rule, Cover(..) | Survival(..) | Source(..) | Entrance(..) | Import(..))
+        || matches!(rule, Rewrite(..) | Gap(..) | Whole(..))
+        || matches!(rule, Share(.., takers) if takers.len() == 1)
 }

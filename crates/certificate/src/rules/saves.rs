@@ -16,28 +16,18 @@ impl Checker<'_> {
     /// registers. Such a copy lies between a write and a read that the head dominates, and no head is
     /// in a loop.
     pub(super) fn heads(&self, over: Option<usize>) -> Result<Vec<usize>> {
-        let Program {
-            frames, dominance, ..
-        } = self.program;
+        let Program { frames, dominance, .. } = self.program;
         self.spend(frames.len())?;
         let over = over
             .map(|block| self.block(block).map(|_| Block::from_u32(block as u32)))
             .transpose()?;
-        let heads = frames
-            .iter()
-            .filter(|&&head| over.is_none_or(|own| dominance.dominates(head, own)));
-        Ok(heads
-            .map(|&head| number(head))
-            .chain([0])
-            .unique()
-            .collect())
+        let heads =
+            frames.iter().filter(|&&head| over.is_none_or(|own| dominance.dominates(head, own)));
+        Ok(heads.map(|&head| number(head)).chain([0]).unique().collect())
     }
 
     fn head_freq(&self, head: usize) -> Result<u128> {
-        require(
-            self.heads(None)?.contains(&head),
-            "the block cannot set the frame up",
-        )?;
+        require(self.heads(None)?.contains(&head), "the block cannot set the frame up")?;
         Ok(self.block(head)?.freq.0.into())
     }
 
@@ -55,34 +45,20 @@ impl Checker<'_> {
         self.spend(registers.len() as usize)?;
         let costs = registers.registers().map(|own| self.target.save_cost(own));
         let price = u128::from(costs.min().unwrap_or(0)) * PARTS;
-        self.fact(
-            Fact::Paid(atom, head),
-            registers.len() as usize,
-            self.head_freq(head)?,
-            price,
-        )
+        self.fact(Fact::Paid(atom, head), registers.len() as usize, self.head_freq(head)?, price)
     }
 
     fn most_batches(&self, group: usize) -> Result<u32> {
         let data = get(&self.target.saves, group)?;
         self.spend(data.registers.runs().len())?;
-        Ok(if data.has_slots {
-            1
-        } else {
-            data.registers.len().div_ceil(data.batch())
-        })
+        Ok(if data.has_slots { 1 } else { data.registers.len().div_ceil(data.batch()) })
     }
 
     /// How often an entry of `saves` is paid for each frame.
     fn batches(&self, group: usize, head: usize) -> Result<Sum> {
         let most = self.most_batches(group)? as usize;
         let price = u128::from(self.target.saves[group].cost) * PARTS;
-        self.fact(
-            Fact::Batches(group, head),
-            most,
-            self.head_freq(head)?,
-            price,
-        )
+        self.fact(Fact::Batches(group, head), most, self.head_freq(head)?, price)
     }
 
     /// `Σ clobbered registers × takes ≤ Σ paid`
@@ -126,9 +102,7 @@ impl Checker<'_> {
         self.check_touches(group, data.domain, cells)?;
         let is_written = self.is_written(data.value);
         require(is_written, "an undefined value needs no batch")?;
-        let batches = total(self.heads(Some(data.first.0))?, |head| {
-            self.batches(group, head)
-        })?;
+        let batches = total(self.heads(Some(data.first.0))?, |head| self.batches(group, head))?;
         Ok(self.holds(station, cells)? - batches)
     }
 

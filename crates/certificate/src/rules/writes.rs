@@ -46,47 +46,23 @@ impl Checker<'_> {
                 let is_read = operand > 0 && self.inst(at)?.operand_value(operand) == Some(value);
                 require(is_read, "the rematerialisation does not read the value")?;
                 let cells = self.cells(at, form, operand)?;
-                require(
-                    cells.is_within(inside),
-                    "the operand may be outside the cover",
-                )?;
-                require(
-                    self.course(&[route])? == self.course(&[other])?,
-                    "the two routes differ",
-                )?;
+                require(cells.is_within(inside), "the operand may be outside the cover")?;
+                require(self.course(route)? == self.course(other)?, "the two routes differ")?;
                 self.entered(other, zone, |source| source == Source::Form(form))?
             }
         };
-        let entered = total(
-            (0..zones.len()).filter(|&zone| zones[zone].meets(inside)),
-            |zone| self.entered(route, zone, |source| !is_inside(source)),
-        )?;
+        let entered = total((0..zones.len()).filter(|&zone| zones[zone].meets(inside)), |zone| {
+            self.entered(route, zone, |source| !is_inside(source))
+        })?;
         Ok(needed - entered - total(cover, |&cells| self.holds(data.from, cells))?)
     }
 
-    /// The ends and the edges of the walk along some routes, which is the same in every allocation.
-    pub(super) fn course(&self, routes: &[RouteId]) -> Result<(Point, Point, Vec<Edge>)> {
-        let (first, mut edges) = (self.route(*get(routes, 0usize)?)?, Vec::new());
-        let mut end = first.from;
-        for &route in routes {
-            let data = self.route(route)?;
-            require(
-                data.from == end,
-                "a route does not start where the one before ends",
-            )?;
-            require(
-                data.edges.is_some(),
-                "the walk is not the same in every allocation",
-            )?;
-            self.spend(64)?;
-            edges.extend(data.edges.iter().flatten());
-            end = data.to;
-        }
-        let ends = self
-            .station(first.from)?
-            .point()
-            .zip(self.station(end)?.point());
-        let (from, to) = ends.ok_or_else(|| Flaw::new("the walk ends at a lowest station"))?;
+    /// The ends and the edges of a route's walk, which is the same in every allocation.
+    pub(super) fn course(&self, route: RouteId) -> Result<(Point, Point, &[Edge])> {
+        let data = self.route(route)?;
+        let (from, to) = (self.station(data.from)?.point(), self.station(data.to)?.point());
+        let course = from.zip(to).zip(data.edges.as_deref());
+        let ((from, to), edges) = course.ok_or_else(|| Flaw::new("the walk is not fixed"))?;
         Ok((from, to, edges))
     }
 
@@ -120,22 +96,12 @@ impl Checker<'_> {
     /// `Σ fresh ≤ writes`, since different values at one point start at different registers
     pub(super) fn claims(&self, route: RouteId, cells: Cells, heirs: &[StationId]) -> Result<Sum> {
         let stations: Vec<_> = heirs.iter().map(|&heir| self.station(heir)).try_collect()?;
-        let is_one_point = stations
-            .iter()
-            .all(|own| own.point() == Some(stations[0].first));
+        let is_one_point = stations.iter().all(|own| own.point() == Some(stations[0].first));
         require(is_one_point, "the heirs are not at one point")?;
-        require(
-            stations.iter().map(|own| own.id).all_unique(),
-            "an heir comes twice",
-        )?;
+        require(stations.iter().map(|own| own.id).all_unique(), "an heir comes twice")?;
         let sizes = &self.domains[self.values[self.route(route)?.value.0].domain.0].sizes;
-        let is_counted = cells
-            .iter()
-            .all(|cell| sizes.get(cell).is_some_and(Option::is_some));
-        require(
-            is_counted || heirs.len() <= 2,
-            "writes into slots count only up to two",
-        )?;
+        let is_counted = cells.iter().all(|cell| sizes.get(cell).is_some_and(Option::is_some));
+        require(is_counted || heirs.len() <= 2, "writes into slots count only up to two")?;
         let further = if heirs.len() > 1 { cells } else { Cells::NONE };
         let writes = self.written(route, cells)? + self.rewritten(route, further)?;
         Ok(total(heirs, |&heir| self.fresh(route, cells, heir))? - writes)
@@ -156,16 +122,10 @@ impl Checker<'_> {
 
     /// What the price of all inserted code is a multiple of.
     fn price_unit(&self) -> Result<u128> {
-        let pure = self
-            .target
-            .ops
-            .values()
-            .filter(|op| op.pure)
-            .flat_map(|op| &op.forms);
+        let pure = self.target.ops.values().filter(|op| op.pure).flat_map(|op| &op.forms);
         let forms = pure.chain(self.target.moves.values().map(|mv| &mv.form));
-        let (count, unit) = forms.fold((0, 0), |(count, unit), form| {
-            (count + 1, form.cost.gcd(&unit))
-        });
+        let (count, unit) =
+            forms.fold((0, 0), |(count, unit), form| (count + 1, form.cost.gcd(&unit)));
         self.spend(count + self.target.ops.len())?;
         Ok(u128::from(unit.max(1)) * PARTS)
     }
@@ -198,11 +158,7 @@ impl Checker<'_> {
         let fact = Fact::Spent(gap);
         let is_known = self.facts.borrow().positions.contains_key(&fact);
         let unit = self.price_unit()?;
-        let most = if is_known {
-            1
-        } else {
-            self.charges(gap)?.1.div_ceil(unit)
-        };
+        let most = if is_known { 1 } else { self.charges(gap)?.1.div_ceil(unit) };
         require(most.max(unit) <= MOST_UNITS, "the gap could cost too much")?;
         self.fact(fact, most as usize, self.gap_freq(gap)?, unit)
     }
@@ -218,10 +174,7 @@ impl Checker<'_> {
         self.spend(routes.len())?;
         require(routes.contains(&route), "the route is not the gap's")?;
         let spent = self.spent(gap)?;
-        let units = self
-            .write_price(route, cell)?
-            .0
-            .div_ceil(self.price_unit()?);
+        let units = self.write_price(route, cell)?.0.div_ceil(self.price_unit()?);
         Ok(self.written(route, Cells::only(cell))? * units as i64 - spent)
     }
 }

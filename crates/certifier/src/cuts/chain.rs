@@ -10,7 +10,6 @@ use oa_core::program::Value;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
-use super::Cut;
 use super::links::{self, Kind, Links};
 use crate::focus::Focus;
 use crate::model::Model;
@@ -30,13 +29,21 @@ pub struct Chain {
     sites: Vec<(Subject, Rc<FixedBitSet>)>,
     links: Vec<(usize, usize, Kind)>,
     tests: Vec<Test>,
+    /// Each list has the moves of one gap.
+    moves: Vec<Vec<[usize; 2]>>,
     /// A pool, and how many of its registers the sites need.
     pub needed: Option<(usize, u32)>,
 }
 
 impl Chain {
     /// From some of a plan's links, and tests on its sites.
-    pub fn new(all: &Links, links: &[usize], tests: &[Test], further: &[usize]) -> Self {
+    pub fn new(
+        all: &Links,
+        links: &[usize],
+        tests: &[Test],
+        moves: &[Vec<[usize; 2]>],
+        further: &[usize],
+    ) -> Self {
         let (mut chain, mut ids) = (Self::default(), FxHashMap::default());
         let mut id = |site: usize| {
             *ids.entry(site).or_insert_with(|| {
@@ -64,6 +71,11 @@ impl Chain {
             sites.sort_by_key(|&site| form.is_none() && all.value(site).is_none());
             chain.tests.push((sites.map(&mut id), form));
         }
+        for own in moves {
+            chain
+                .moves
+                .push(own.iter().map(|sites| sites.map(&mut id)).collect());
+        }
         for &site in further {
             id(site);
         }
@@ -77,12 +89,15 @@ impl Chain {
         for (site, (subject, _)) in self.sites.iter().enumerate() {
             if let Subject::Copy(value, point) = *subject {
                 focus.station(value, point);
-                if arrivals.get(&site) > Some(&1) || (is_cycle && site == 0) {
+                if arrivals.get(&site) > Some(&1)
+                    || (is_cycle && site == 0)
+                    || self.moves.iter().flatten().any(|own| own[0] == site)
+                {
                     focus.count(value);
                 }
             }
         }
-        focus.add_cut(Cut::Chain(self));
+        focus.add_cut(self);
     }
 
     pub fn rule(&self, focus: &Focus, model: &Model) -> Option<Rule> {
@@ -94,7 +109,12 @@ impl Chain {
             ids: vec![None; self.sites.len()],
             groups: Vec::new(),
             is_written: vec![false; self.links.len()],
+            incident: vec![Vec::new(); self.sites.len()],
         };
+        for (index, &(from, to, _)) in self.links.iter().enumerate() {
+            writer.incident[from].push(index);
+            writer.incident[to].push(index);
+        }
         // Each start has an escape, so the sites that no trace arrives at come first. An operand
         // has one location, so a cycle closes best at one.
         let mut related = UnionFind::new(self.sites.len());
@@ -109,7 +129,9 @@ impl Chain {
             .links
             .iter()
             .filter(|link| !matches!(link.2, Kind::Related(_)));
-        let reached = traces.map(|link| related.find(link.1)).collect_vec();
+        let reached = traces
+            .map(|link| related.find(link.1))
+            .collect::<rustc_hash::FxHashSet<_>>();
         let rank = |&site: &usize| {
             (
                 reached.contains(&related.find(site)),
@@ -127,6 +149,21 @@ impl Chain {
                 .links
                 .push(form.map_or(Link::Apart(a, b), |form| Link::Suit(a, b, form)));
         }
+        for own in &self.moves {
+            let mut moves = Vec::new();
+            for &[from, to] in own {
+                let (Subject::Copy(value, start), Subject::Copy(_, end)) =
+                    (self.sites[from].0, self.sites[to].0)
+                else {
+                    return None;
+                };
+                let [arc] = way_back(&focus.of(value).network, end, start)?[..] else {
+                    return None;
+                };
+                moves.push((writer.ids[from]?, writer.ids[to]?, model.route(value, arc)));
+            }
+            writer.links.push(Link::Moves(moves));
+        }
         let needed = self.needed.map(|(pool, count)| (PoolId(pool), count));
         Some(Rule::Chain(writer.links, needed))
     }
@@ -142,6 +179,7 @@ struct Writer<'a> {
     /// For each of the rule's sites, the one that it was derived from.
     groups: Vec<Option<(SiteId, Subject)>>,
     is_written: Vec<bool>,
+    incident: Vec<Vec<usize>>,
 }
 
 impl Writer<'_> {
@@ -172,8 +210,8 @@ impl Writer<'_> {
         self.ids[site] = Some(self.push(link, None));
         let mut pending = vec![site];
         while let Some(site) = pending.pop() {
-            for (index, &link) in self.chain.links.iter().enumerate() {
-                let (to, kind) = match link {
+            for index in std::mem::take(&mut self.incident[site]) {
+                let (to, kind) = match self.chain.links[index] {
                     _ if self.is_written[index] => continue,
                     (from, to, kind) if from == site => (to, kind),
                     (from, to, Kind::Related(offset)) if to == site => {
@@ -235,7 +273,7 @@ impl Writer<'_> {
 }
 
 /// The fewest arcs that lead from one station to another, the last first.
-pub fn way_back(network: &Network, later: Point, earlier: Point) -> Option<Vec<&Arc>> {
+fn way_back(network: &Network, later: Point, earlier: Point) -> Option<Vec<&Arc>> {
     let (&start, &goal) = (
         network.stations.get(&later)?,
         network.stations.get(&earlier)?,

@@ -101,12 +101,7 @@ impl Finder<'_> {
                 continue;
             };
             let form = &self.focus.subject.op(at).forms[index];
-            let suits = |pair| {
-                self.focus
-                    .subject
-                    .locations
-                    .suit(form, [first, second], pair)
-            };
+            let suits = |pair| oa_certificate::suit(form, [first, second], pair);
             if self.offsets[a].0 == self.offsets[b].0 && !self.placements(a, b).any(suits) {
                 self.add([a, b], None, Some(([a, b], Some(index))));
             }
@@ -215,9 +210,14 @@ impl Finder<'_> {
                     .clone()
                     .any(|own| points::origin(program, own) == point)
             };
-            if let Some(&(_, point)) = unnamed.iter().min_by_key(|own| (!is_origin(own.1), own.1)) {
-                self.stations.extend(values.map(|value| (value, point)));
-            }
+            let points = unnamed
+                .iter()
+                .map(|own| own.1)
+                .sorted_by_key(|&own| (!is_origin(own), own))
+                .dedup();
+            let count = if self.focus.is_stalled { usize::MAX } else { 1 };
+            self.stations
+                .extend(values.cartesian_product(points.take(count).collect_vec()));
         }
     }
 
@@ -234,7 +234,7 @@ impl Finder<'_> {
                 .filter_map(|&own| Some((self.links.links[own].freq?, own)))
                 .min();
             path.extend(closing);
-            let chain = Chain::new(self.links, &path, test.as_slice(), &[]);
+            let chain = Chain::new(self.links, &path, test.as_slice(), &[], &[]);
             // The checker knows better whether the ends are in conflict.
             let rule = chain.rule(self.focus, self.plan.model);
             if rule.is_some_and(|rule| self.plan.breaks(&rule) == Ok(true)) {

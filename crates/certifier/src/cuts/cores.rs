@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::chain::{Chain, Test};
 use super::links::{Links, Scope, Subject};
+use super::shuffles::{self, Shuffle};
 use crate::focus::Focus;
 use crate::plan::Plan;
 
@@ -29,6 +30,8 @@ struct Edge<'a> {
     test: Test,
     /// Where the sites meet, if they have no stations there.
     unnamed: Option<Point>,
+    /// It is no test, but could be part of a cycle in a shuffle.
+    is_overwrite: bool,
 }
 
 struct Graph<'a> {
@@ -38,6 +41,7 @@ struct Graph<'a> {
     /// By the group's first site: its starts, and a site for each member and set of cells.
     groups: BTreeMap<usize, (Vec<i64>, Vec<usize>)>,
     edges: Vec<Edge<'a>>,
+    shuffles: Vec<&'a Shuffle>,
     searches: usize,
 }
 
@@ -48,6 +52,7 @@ pub fn find(focus: &mut Focus, plan: &Plan) -> Result<(), Flaw> {
     let (mut chains, mut stations) = (Vec::new(), Vec::new());
     let links = Links::new(focus, plan, Scope::Cells)?;
     let offsets = links.offsets();
+    let shuffles = shuffles::find(focus, plan, &links)?;
     for file in focus
         .subject
         .target
@@ -67,11 +72,13 @@ pub fn find(focus: &mut Focus, plan: &Plan) -> Result<(), Flaw> {
         let Some(mut graph) = Graph::new(focus, &links, &offsets, file) else {
             continue;
         };
-        let limits = [None, Some((&priced, paid))];
-        for limit in limits
+        let limits = [None, Some((&priced, paid))]
             .into_iter()
-            .filter(|own| own.is_none() || paid < priced.len())
-        {
+            .filter(|own| own.is_none() || paid < priced.len());
+        for (has_shuffles, limit) in [false, true].into_iter().cartesian_product(limits) {
+            if has_shuffles && limit.is_none() && !graph.add_shuffles(&shuffles, file) {
+                break;
+            }
             let count = chains.len() + stations.len();
             for core in graph.cores(plan, limit) {
                 match graph.chain(&core, limit) {
@@ -114,6 +121,7 @@ impl<'a> Graph<'a> {
             offsets,
             groups: BTreeMap::new(),
             edges: Vec::new(),
+            shuffles: Vec::new(),
             searches: 0,
         };
         let is_in_file = |site: usize| links.bank(site).file == file;
@@ -162,6 +170,7 @@ impl<'a> Graph<'a> {
                     form: None,
                     test: (sites, None),
                     unnamed: (!is_named).then_some(first),
+                    is_overwrite: false,
                 };
                 let index = *best.entry(edge.members).or_insert(graph.edges.len());
                 if index == graph.edges.len() {
@@ -188,10 +197,62 @@ impl<'a> Graph<'a> {
                     form: Some((&focus.subject.op(at).forms[form], [a, b])),
                     test: (sites, Some(form)),
                     unnamed: None,
+                    is_overwrite: false,
                 });
             }
         }
         Some(graph)
+    }
+
+    /// Returns whether the file has any.
+    fn add_shuffles(&mut self, shuffles: &'a [Shuffle], file: FileId) -> bool {
+        for shuffle in shuffles {
+            let is_known = |site: usize| {
+                self.links.bank(site).file == file
+                    && self.groups.contains_key(&self.offsets[site].0)
+            };
+            let moves = shuffle
+                .moves
+                .iter()
+                .filter(|own| own.iter().all(|&site| is_known(site)))
+                .collect_vec();
+            for [writer, victim] in moves
+                .iter()
+                .array_combinations()
+                .flat_map(|[a, b]| [[a, b], [b, a]])
+            {
+                let sites = [writer[1], victim[0]];
+                let members = sites.map(|own| self.member(own));
+                self.edges.push(Edge {
+                    members,
+                    form: None,
+                    test: (sites, None),
+                    unnamed: None,
+                    is_overwrite: true,
+                });
+            }
+            self.shuffles.extend((moves.len() > 1).then_some(shuffle));
+        }
+        !self.shuffles.is_empty()
+    }
+
+    /// The moves of each shuffle that could be on a cycle within a core.
+    fn moves(&self, core: &Core) -> Vec<(&'a Shuffle, Vec<[usize; 2]>)> {
+        let overwrites = core.edges.iter().filter(|edge| edge.is_overwrite);
+        let sites: BTreeSet<usize> = overwrites.flat_map(|edge| edge.test.0).collect();
+        let inside = |shuffle: &Shuffle| {
+            shuffle
+                .moves
+                .iter()
+                .copied()
+                .filter(|own| own.iter().all(|site| sites.contains(site)))
+                .collect_vec()
+        };
+        self.shuffles
+            .iter()
+            .map(|&own| (own, inside(own)))
+            .filter(|own| own.1.len() > 1)
+            .collect()
     }
 
     fn member(&self, site: usize) -> Member {
@@ -205,11 +266,7 @@ impl<'a> Graph<'a> {
 
     /// Those of its group that put the site into its cells.
     fn starts(&self, site: usize) -> Vec<i64> {
-        let all = &self.focus.subject.locations.all;
-        let locations = self.links.locations(site).into_ones();
-        locations
-            .map(|own| i64::from(all[own].start) - self.offsets[site].1)
-            .collect()
+        self.links.starts(site, self.offsets[site].1)
     }
 
     /// A group can be set aside if its neighbours cannot take all its starts.
@@ -269,7 +326,7 @@ impl<'a> Graph<'a> {
         let near = a.offset - b.offset - i64::from(b.bank.width) + 1
             ..a.offset - b.offset + i64::from(a.bank.width);
         if a.group == b.group {
-            return near.contains(&0);
+            return a.overlaps(b);
         }
         let others = &self.groups[&b.group].0;
         self.groups[&a.group].0.iter().any(|start| {
@@ -286,26 +343,31 @@ impl<'a> Graph<'a> {
             ..member
         };
         let sites = core.groups.iter().flat_map(|group| &self.groups[group].1);
+        let starts = core
+            .groups
+            .iter()
+            .map(|group| self.groups[group].0.clone())
+            .collect();
+        let tests = core.edges.iter().filter(|edge| !edge.is_overwrite);
+        let members = |sites: &[usize; 2]| sites.map(|site| renamed(self.member(site)));
         let placement = Placement {
-            starts: core
-                .groups
-                .iter()
-                .map(|group| self.groups[group].0.clone())
-                .collect(),
+            locations: self.focus.subject.locations,
+            meter: &Meter::new(MOST_WORK),
             members: sites
                 .map(|&site| renamed(self.member(site)))
                 .unique()
                 .collect(),
-            tests: core
-                .edges
-                .iter()
+            tests: tests
                 .map(|edge| (edge.members.map(renamed), edge.form))
+                .collect(),
+            moves: self
+                .moves(core)
+                .iter()
+                .map(|own| own.1.iter().map(members).collect())
                 .collect(),
             limit,
         };
-        self.searches <= MOST_SEARCHES
-            && placement.is_possible(self.focus.subject.locations, &Meter::new(MOST_WORK))
-                == Ok(false)
+        self.searches <= MOST_SEARCHES && placement.is_possible(starts) == Ok(false)
     }
 
     fn cores(&mut self, plan: &Plan, limit: Limit) -> Vec<Core<'a>> {
@@ -391,17 +453,35 @@ impl<'a> Graph<'a> {
                 .filter_map(|site| self.links.value(site));
             missing.extend(values.cartesian_product(edge.unnamed));
         }
+        let moves = self.moves(core);
+        for (shuffle, own) in &moves {
+            for (&site, point) in own.iter().flat_map(|sites| sites.iter().zip(shuffle.ends)) {
+                missing.extend(
+                    self.links
+                        .value(site)
+                        .zip(Some(point))
+                        .filter(|_| !self.links.is_named_at(site, point)),
+                );
+            }
+        }
+        let moves = moves.into_iter().map(|own| own.1).collect_vec();
+        let tests = core
+            .edges
+            .iter()
+            .filter(|edge| !edge.is_overwrite)
+            .map(|edge| edge.test)
+            .collect_vec();
         if !missing.is_empty() {
             return Err(missing);
         }
         let (mut links, mut further) = (Vec::new(), Vec::new());
         for group in &core.groups {
             let (starts, narrowing) = &self.groups[group];
-            let tested = core
-                .edges
+            let tested = tests
                 .iter()
-                .flat_map(|edge| edge.test.0)
-                .filter(|&site| self.offsets[site].0 == *group);
+                .flat_map(|test| test.0)
+                .chain(moves.iter().flatten().flatten().copied());
+            let tested = tested.filter(|&site| self.offsets[site].0 == *group);
             let mut sites = tested.unique().collect_vec();
             let mut left: Option<BTreeSet<i64>> = None;
             for (position, &site) in sites.clone().iter().chain(narrowing).enumerate() {
@@ -433,8 +513,7 @@ impl<'a> Graph<'a> {
             }
             further.extend(sites);
         }
-        let tests = core.edges.iter().map(|edge| edge.test).collect_vec();
-        Ok(Chain::new(self.links, &links, &tests, &further))
+        Ok(Chain::new(self.links, &links, &tests, &moves, &further))
     }
 }
 
@@ -443,6 +522,11 @@ fn components<'a>(whole: &Core<'a>) -> Vec<Core<'a>> {
     let mut sets = UnionFind::new(whole.groups.len());
     for edge in &whole.edges {
         sets.union(position(edge.members[0]), position(edge.members[1]));
+    }
+    // Both ends of a move belong together.
+    let overwrites = whole.edges.iter().filter(|edge| edge.is_overwrite);
+    for (a, b) in overwrites.tuple_windows() {
+        sets.union(position(a.members[0]), position(b.members[0]));
     }
     let mut parts = BTreeMap::new();
     for (own, &group) in whole.groups.iter().enumerate() {

@@ -4,8 +4,7 @@
 //! each trace has a site of its own.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
-use std::rc::Rc;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
@@ -16,7 +15,6 @@ use oa_core::program::{Origin, Value};
 use oa_core::target::Location;
 use rustc_hash::FxHashMap;
 
-use crate::domains::registers;
 use crate::focus::Focus;
 use crate::network::NodeId;
 use crate::plan::Plan;
@@ -133,6 +131,21 @@ impl<'a> Links<'a> {
             Subject::Copy(value, _) => Some(value),
             Subject::Operand(at, operand) => self.focus.subject.inst(at).operand_value(operand),
         }
+    }
+
+    /// The site of a copy that is alone in its cells.
+    pub fn alone(&self, value: Value, node: NodeId, cells: Cells) -> Option<usize> {
+        let subject = Subject::Copy(value, node);
+        self.ids.get(&(Site { subject, cells }, None)).copied()
+    }
+
+    /// The starts of its group that put a site into its cells, if it starts so far after that.
+    pub fn starts(&self, site: usize, offset: i64) -> Vec<i64> {
+        let all = &self.focus.subject.locations.all;
+        let locations = self.locations(site).into_ones();
+        locations
+            .map(|own| i64::from(all[own].start) - offset)
+            .collect()
     }
 
     /// Its file and width.
@@ -433,7 +446,7 @@ impl<'a> Links<'a> {
     pub fn offsets(&self) -> Vec<(usize, i64)> {
         let mut offsets = vec![None; self.sites.len()];
         for root in 0..self.sites.len() {
-            let mut pending = std::collections::VecDeque::from([(root, 0)]);
+            let mut pending = VecDeque::from([(root, 0)]);
             while let Some((site, start)) = pending.pop_front() {
                 if offsets[site].is_none() {
                     offsets[site] = Some((root, start));
@@ -446,72 +459,4 @@ impl<'a> Links<'a> {
         }
         offsets.into_iter().flatten().collect()
     }
-}
-
-/// Divides cells by where links confine their sites, so that capacity sees it.
-pub fn confine(focus: &mut Focus, plan: &Plan) -> Result<(), Flaw> {
-    let subject = focus.subject;
-    let mut dividers = Vec::new();
-    {
-        let links = Links::new(focus, plan, Scope::Cells)?;
-        let mut classes = BTreeMap::<usize, Vec<(Option<Value>, Cells, i64, usize)>>::new();
-        for (site, (root, start)) in links.offsets().into_iter().enumerate() {
-            classes.entry(root).or_default().push((
-                links.value(site),
-                links.sites[site].cells,
-                start,
-                site,
-            ));
-        }
-        for class in classes.into_values() {
-            let members = class
-                .into_iter()
-                .unique_by(|own| (own.0, own.1, own.2))
-                .collect_vec();
-            let starts = |&(_, _, start, site): &(_, _, i64, usize)| {
-                let locations = links.locations(site);
-                let own = locations
-                    .ones()
-                    .map(|own| i64::from(subject.locations.all[own].start) - start);
-                own.collect_vec()
-            };
-            if members.len() < 2 {
-                continue;
-            }
-            let mut common = starts(&members[0]);
-            for member in &members[1..] {
-                let own = starts(member);
-                let next = common
-                    .iter()
-                    .copied()
-                    .filter(|start| own.binary_search(start).is_ok())
-                    .collect_vec();
-                // An empty set would divide nothing, so the last that is not stands for it.
-                if !next.is_empty() {
-                    common = next;
-                }
-            }
-            for &(value, _, start, site) in &members {
-                let mut set = links.locations(site);
-                let is_left =
-                    |at: Location| common.binary_search(&(i64::from(at.start) - start)).is_ok();
-                let dropped = set
-                    .ones()
-                    .filter(|&own| !is_left(subject.locations.all[own]))
-                    .collect_vec();
-                for &own in &dropped {
-                    set.remove(own);
-                }
-                if let (Some(value), false) = (value, dropped.is_empty() || set.is_clear()) {
-                    dividers.push((value, set));
-                }
-            }
-        }
-    }
-    for (value, set) in dividers {
-        focus.domains.pool(registers(subject, &set));
-        let set = focus.domains.intern(Rc::new(set));
-        focus.changes += usize::from(focus.domains.divide(subject, value, set)?);
-    }
-    Ok(())
 }

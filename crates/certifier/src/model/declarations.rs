@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use oa_certificate::format::{
-    Cells, Certificate, Claim, DomainId, FORMAT, FileRef, PoolId, Route, RouteId, Run, Station,
-    StationId, Tracked, ValueId,
+    Cells, Certificate, DomainId, FORMAT, FileRef, PoolId, Route, RouteId, Run, Station, StationId,
+    Tracked, ValueId,
 };
 use oa_certificate::{Checker, Flaw};
 use oa_core::program::Value;
@@ -109,9 +109,6 @@ impl<'a> Model<'a> {
         };
         let mut certificate = Certificate {
             format: FORMAT,
-            claim: Claim::Infeasible,
-            registers: None,
-            fewer: None,
             files: subject
                 .target
                 .files
@@ -130,12 +127,7 @@ impl<'a> Model<'a> {
                 .collect(),
             atoms: domains.atoms.iter().copied().map(PoolId).collect(),
             values: subject.program.values.iter().map(tracked).collect(),
-            stations: Vec::new(),
-            routes: Vec::new(),
-            gaps: Vec::new(),
-            rows: Vec::new(),
-            facts: Vec::new(),
-            steps: Vec::new(),
+            ..Certificate::default()
         };
         let (mut names, mut station_labels, mut route_labels) =
             (Vec::new(), Vec::new(), Vec::new());

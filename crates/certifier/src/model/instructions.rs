@@ -99,7 +99,21 @@ impl Model<'_> {
                         .map_or(0, |own| own.count_ones(..))
                 });
                 if is_offset || sizes.sum::<usize>() <= 64 {
-                    self.add(Rule::Relation(at, index, [a, b], set))?;
+                    let ids = [a, b].map(|own| {
+                        (
+                            focus.domains.id(data.operand_value(own)),
+                            self.checker.cells(at, index, own).ok(),
+                        )
+                    });
+                    let key = super::label((data.op, index, [a, b], ids, set));
+                    if !focus.idle_relations.borrow().contains(&key) {
+                        let count = self.rows.len();
+                        self.add(Rule::Relation(at, index, [a, b], set))?;
+                        focus
+                            .idle_relations
+                            .borrow_mut()
+                            .extend((self.rows.len() == count).then_some(key));
+                    }
                 }
             }
         }

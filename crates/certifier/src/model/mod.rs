@@ -72,8 +72,8 @@ impl<'a> Model<'a> {
             model.add_saves(focus)?;
         }
         for cut in &focus.cuts {
-            for rule in cut.rules(focus, &model) {
-                // One that the checker refuses is of no use, and no harm.
+            // One that the checker refuses is of no use, and does no harm.
+            if let Some(rule) = cut.rule(focus, &model) {
                 _ = model.add(rule);
             }
         }
@@ -123,7 +123,12 @@ impl<'a> Model<'a> {
     }
 
     fn push(&mut self, rule: Rule, is_lazy: bool) -> Result<(), Flaw> {
-        let sum = self.checker.row(&rule)?;
+        let mut sum = self.checker.row(&rule)?;
+        sum.terms.sort_unstable();
+        sum.terms.dedup_by(|next, kept| {
+            kept.1 += if next.0 == kept.0 { next.1 } else { 0 };
+            next.0 == kept.0
+        });
         if sum.constant > 0 || sum.terms.iter().any(|&(_, factor)| factor > 0) {
             self.rows.push(Row { rule, sum, is_lazy });
         }

@@ -1,6 +1,7 @@
 //! The largest input that is accepted. `docs/format.md` lists these.
 
 pub const FILE_BYTES: u64 = 64 << 20;
+pub const CERTIFICATE_BYTES: u64 = 256 << 20;
 pub const FILES: usize = 256;
 pub const REGISTERS_PER_FILE: u64 = 65_536;
 pub const REGISTERS: u64 = 262_144;

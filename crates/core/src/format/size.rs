@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::diagnostic::Diagnostic;
-use super::limits::FILE_BYTES;
+use super::limits::{CERTIFICATE_BYTES, FILE_BYTES};
 use super::outline::member;
 use crate::instance::Instance;
 
@@ -44,6 +44,10 @@ pub fn read_instance_text(reader: impl Read, name: &str) -> Result<String, Diagn
     read_at_most(2 * FILE_BYTES, reader, name)?
         .filter(fits)
         .ok_or_else(|| too_large(name, FILE_BYTES))
+}
+
+pub fn read_certificate_text(reader: impl Read, name: &str) -> Result<String, Diagnostic> {
+    read_at_most(CERTIFICATE_BYTES, reader, name)?.ok_or_else(|| too_large(name, CERTIFICATE_BYTES))
 }
 
 pub fn read_solution_text(

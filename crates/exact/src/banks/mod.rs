@@ -65,6 +65,8 @@ pub struct BankOptions {
     pub engine: BankEngine,
     /// How many instructions [`BankEngine::Greedy`] sees when it decides one. The default is 1.
     pub window: NonZeroUsize,
+    /// Also search for a certificate. The search for the answer then has half of the budget.
+    pub certify: bool,
 }
 
 impl Default for BankOptions {
@@ -72,6 +74,7 @@ impl Default for BankOptions {
         Self {
             engine: BankEngine::default(),
             window: NonZeroUsize::MIN,
+            certify: false,
         }
     }
 }

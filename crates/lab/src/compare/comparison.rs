@@ -62,6 +62,11 @@ impl ComparedInstance {
         reference.is_some_and(|run| run.outcome == RunOutcome::Infeasible)
     }
 
+    /// Whether the checker has confirmed that the reference is optimal, or that there is no allocation.
+    pub fn is_certified(&self) -> bool {
+        self.runs.get(REFERENCE).is_some_and(|run| run.is_certified)
+    }
+
     /// The least checked cost of any engine.
     pub fn best(&self) -> Option<Cost> {
         self.runs.iter().filter_map(EngineRun::cost).min()
@@ -182,9 +187,10 @@ impl Comparison {
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!(", {count} {what}"));
         format!(
-            "{}: {known} with a proved optimum{}.",
+            "{}: {known} with a proved optimum{}. Certified: {}.",
             counted(self.instances.len() as u64, "instance"),
-            others.format("")
+            others.format(""),
+            count(ComparedInstance::is_certified)
         )
     }
 }

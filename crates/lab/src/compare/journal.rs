@@ -140,6 +140,12 @@ impl Journal {
         )
     }
 
+    /// Where the certificate of a run is kept.
+    pub fn certificate_file(&self, benchmark: &Benchmark, contender: &Contender) -> PathBuf {
+        self.file(benchmark, contender)
+            .with_extension("certificate")
+    }
+
     fn file(&self, benchmark: &Benchmark, contender: &Contender) -> PathBuf {
         let build = (!contender.is_external()).then_some(self.build);
         let key = hash((

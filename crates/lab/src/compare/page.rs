@@ -148,7 +148,7 @@ fn troubles(comparison: &Comparison) -> Table {
 
 fn instances(comparison: &Comparison) -> Table {
     let names = comparison.engines.iter().cloned();
-    let headings = ["instance", "size", "optimum"]
+    let headings = ["instance", "size", "optimum", "certified"]
         .map(String::from)
         .into_iter()
         .chain(names)
@@ -163,10 +163,16 @@ fn instances(comparison: &Comparison) -> Table {
             run.cost()
                 .map_or(run.outcome.name().into(), |cost| cost.to_string())
         });
-        [case.name(), case.size.to_string(), optimum]
-            .into_iter()
-            .chain(costs)
-            .collect()
+        let certified = if case.is_certified() { "yes" } else { "no" };
+        [
+            case.name(),
+            case.size.to_string(),
+            optimum,
+            certified.into(),
+        ]
+        .into_iter()
+        .chain(costs)
+        .collect()
     });
     [headings].into_iter().chain(rows).collect()
 }

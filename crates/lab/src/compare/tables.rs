@@ -110,14 +110,22 @@ fn csv_headings() -> Vec<&'static str> {
         &first[..],
         &["excess_ratio"],
         &kinds(),
-        &["seconds", "peak_mib", "contradiction", "detail"],
+        &[
+            "seconds",
+            "peak_mib",
+            "contradiction",
+            "detail",
+            "certified",
+        ],
     ]
     .concat()
 }
 
 /// Whether the text has the columns of [`csv`], and no others, in every row.
 pub fn is_csv(text: &str) -> bool {
-    text.starts_with(&(csv_headings().join(",") + "\n"))
+    let (headings, first) = (csv_headings().join(","), text.split('\n').next());
+    // A table that an earlier release wrote lacks the last column.
+    (first == Some(&headings) || first == headings.strip_suffix(",certified"))
         && csv::Reader::from_reader(text.as_bytes())
             .records()
             .all(|record| record.is_ok())
@@ -134,8 +142,8 @@ pub fn csv(comparison: &Comparison) -> String {
                 String::new(),
                 "unreadable".into(),
             ];
-            record.resize(headings.len() - 1, String::new());
-            record.push(as_text(error));
+            record.resize(headings.len() - 2, String::new());
+            record.extend([as_text(error), String::new()]);
             records.push(record);
         }
         records.extend((0..case.runs.len()).map(|engine| record(case, engine)));
@@ -184,6 +192,7 @@ fn record(case: &ComparedInstance, engine: usize) -> Vec<String> {
             .unwrap_or_default(),
         yes(case.contradiction(engine).is_some()),
         as_text(&run.detail),
+        yes(case.is_certified()),
     ]);
     record
 }

@@ -9,11 +9,14 @@ use itertools::Itertools;
 use oa_core::budget::Budget;
 use oa_core::cost::Cost;
 use oa_core::format::Diagnostic;
+use oa_host::output::store;
 use oa_host::{Executable, plain, refusal};
-use oa_search::supervision::{Progress, ProgressObserver};
-use oa_solution::Solution;
+use oa_search::certify;
+use oa_search::supervision::{Limit, Progress, ProgressObserver, on_solver_thread};
+use oa_solution::{Certificate, Solution, check_certificate};
 
 use super::ComparedInstance;
+use super::comparison::REFERENCE;
 use super::journal::Journal;
 use crate::contest::benchmark::Benchmark;
 use crate::contest::contender::Contender;
@@ -112,11 +115,48 @@ impl Trials<'_> {
         let Some(transcript) = transcript else {
             return Ok(Trial::Stopped);
         };
+        let mut run = verdict::judge(&benchmark, contender, &transcript);
+        if run.is_proved && contender.name == self.contenders[REFERENCE].name {
+            let Some(is_certified) = self.certify(&benchmark, contender)? else {
+                return Ok(Trial::Stopped);
+            };
+            run.is_certified = is_certified;
+        }
         Ok(Trial::Judged {
             size: benchmark.size,
             unavoidable: benchmark.instance.unavoidable_cost(),
-            run: verdict::judge(&benchmark, contender, &transcript).into(),
+            run: run.into(),
         })
+    }
+
+    /// Whether a run's proof has a certificate, which gets a time limit of its own. `None` if the
+    /// comparison was stopped.
+    fn certify(
+        &self,
+        benchmark: &Benchmark,
+        contender: &Contender,
+    ) -> Result<Option<bool>, Diagnostic> {
+        let Some(solution) = self.solution(benchmark, contender) else {
+            return Ok(Some(false));
+        };
+        let (instance, file) = (
+            &benchmark.instance,
+            self.journal.certificate_file(benchmark, contender),
+        );
+        let kept = Certificate::read(&file).ok();
+        if let Some(certified) =
+            kept.and_then(|own| check_certificate(instance, &solution, &own).ok())
+        {
+            return Ok(Some(certified.is_proof()));
+        }
+        let budget = Limit::Time(self.rules.time_limit).budget(self.stop);
+        let solution = on_solver_thread(|| Ok(certify(instance, solution, &budget)), || {})?;
+        let Some((certificate, certified)) = solution.certificate.filter(|_| !self.stop.is_spent())
+        else {
+            return Ok(None);
+        };
+        store(&file, &certificate.to_json())?;
+        Ok(Some(certified.is_proof()))
     }
 
     /// The checked solution of a finished run.

@@ -60,6 +60,8 @@ pub struct EngineRun {
     pub outcome: RunOutcome,
     /// The engine is one of ours, and it proved optimality or infeasibility.
     pub is_proved: bool,
+    /// The engine is the reference, and the checker has confirmed a certificate of that.
+    pub is_certified: bool,
     /// The bound that one of our engines proved.
     pub lower_bound: Option<Cost>,
     /// How long its process ran.
@@ -125,6 +127,7 @@ pub fn judge(benchmark: &Benchmark, contender: &Contender, transcript: &Transcri
         engine: contender.name.clone(),
         outcome,
         is_proved: matches!(status, Some(Status::Optimal | Status::Infeasible)),
+        is_certified: false,
         lower_bound: solution.and_then(|solution| solution.lower_bound()),
         seconds: transcript.seconds,
         // An external command's own process may be just the shell.

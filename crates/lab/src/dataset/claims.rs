@@ -16,6 +16,10 @@ struct Verified {
     records: u64,
     /// Replayed, and priced again.
     allocations: u64,
+    /// By their certificates.
+    optimal: u64,
+    infeasible: u64,
+    lower_bounds: u64,
 }
 
 /// These fit the rest of their record, but only a new search could confirm them.
@@ -36,9 +40,17 @@ impl ClaimCounts {
         let Self { verified, claimed } = self;
         verified.records += 1;
         verified.allocations += u64::from(record.cost.is_some());
-        claimed.optimal += u64::from(record.status == Status::Optimal.name());
-        claimed.infeasible += u64::from(record.status == Status::Infeasible.name());
-        claimed.lower_bounds += u64::from(record.lower_bound > Some(0.0));
+        let (optimal, infeasible) = match record.certified {
+            Some(true) => (&mut verified.optimal, &mut verified.infeasible),
+            _ => (&mut claimed.optimal, &mut claimed.infeasible),
+        };
+        *optimal += u64::from(record.status == Status::Optimal.name());
+        *infeasible += u64::from(record.status == Status::Infeasible.name());
+        let bounds = match record.certified_bound >= record.lower_bound {
+            true => &mut verified.lower_bounds,
+            false => &mut claimed.lower_bounds,
+        };
+        *bounds += u64::from(record.lower_bound > Some(0.0));
         claimed.heuristic_costs += record.heuristics.values().flatten().count() as u64;
         claimed.regrets += record
             .regret

@@ -23,6 +23,8 @@ pub struct LabelOptions {
     pub banks: bool,
     /// Add the exact extra cost of each other choice of bank, and of spilling or not.
     pub regret: bool,
+    /// Store a certificate of each bound. The search for it has a limit of its own.
+    pub certify: bool,
     /// How to store the records.
     pub format: ShardFormat,
     /// For each search. The default is an effort of 100,000.
@@ -53,6 +55,7 @@ impl Default for LabelOptions {
         Self {
             banks: false,
             regret: false,
+            certify: false,
             format: ShardFormat::default(),
             limit: Limit::Effort(100_000),
             memory_limit: Budget::default().memory_limit(),
@@ -88,6 +91,8 @@ pub struct Labelling {
     pub records: u64,
     /// How many of them have each status, by its name.
     pub statuses: BTreeMap<String, u64>,
+    /// How many are certified optimal or infeasible. `None` if the set has no certificates.
+    pub certified: Option<u64>,
     /// Whether all parts of the set are finished.
     pub complete: bool,
     /// It ended early. The finished records are kept, and the same call resumes.
@@ -215,6 +220,7 @@ impl LabelOptions {
         Settings {
             banks: self.banks,
             regret: self.regret,
+            certify: self.certify,
             effort,
             time_limit,
             memory_limit: self.memory_limit,

@@ -55,6 +55,9 @@ pub struct Counts {
     pub records: u64,
     pub instructions: u64,
     pub statuses: BTreeMap<String, u64>,
+    /// How many records are certified optimal or infeasible. `None` if none has a certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certified: Option<u64>,
     pub splits: BTreeMap<Split, u64>,
     pub projects: BTreeMap<String, u64>,
     /// The releases that labelled them.
@@ -92,6 +95,7 @@ impl Recipe {
         let Settings {
             banks,
             regret,
+            certify,
             effort,
             time_limit,
             memory_limit,
@@ -101,6 +105,7 @@ impl Recipe {
         let options = [
             banks.then(|| "--banks".into()),
             regret.then(|| "--regret".into()),
+            certify.then(|| "--certify".into()),
             effort.map(|effort| format!("--effort {effort}")),
             time_limit.map(|seconds| format!("--time-limit {seconds}")),
             Some(format!(
@@ -123,6 +128,7 @@ impl Recipe {
             seed,
             ..
         } = record.provenance;
+        let certify = record.certificate.is_some();
         let banks = record.problem == Kind::Banks.name();
         let regret = if record.status == Status::Optimal.name() {
             record.regret.is_some()
@@ -132,6 +138,7 @@ impl Recipe {
         self.settings = Settings {
             banks,
             regret,
+            certify,
             effort,
             time_limit,
             memory_limit,
@@ -177,6 +184,11 @@ impl Counts {
         }
         self.records = self.records.saturating_add(other.records);
         self.instructions = self.instructions.saturating_add(other.instructions);
+        self.certified = self
+            .certified
+            .into_iter()
+            .chain(other.certified)
+            .reduce(u64::saturating_add);
         merge(&mut self.statuses, other.statuses);
         merge(&mut self.splits, other.splits);
         merge(&mut self.projects, other.projects);
@@ -208,6 +220,7 @@ impl Index {
             records: 1,
             instructions: record.instructions as u64,
             statuses: [(record.status, 1)].into(),
+            certified: record.certified.map(u64::from),
             splits: [(record.split, 1)].into(),
             projects: record
                 .project

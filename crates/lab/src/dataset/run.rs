@@ -156,6 +156,7 @@ impl LabelRun<'_> {
         Ok(Labelling {
             records: manifest.counts.records,
             statuses: manifest.counts.statuses,
+            certified: manifest.counts.certified,
             complete: manifest.complete,
             stopped,
             ..labelling

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use parquet::basic::Compression;
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::SerializedFileReader;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
@@ -40,9 +40,12 @@ enum Column {
     Number,
     Text,
     Json,
+    Flag,
 }
 
-const COLUMNS: [(&str, Column); 15] = [
+/// The last so many are there only in a set with certificates.
+const CERTIFIED_COLUMNS: usize = 3;
+const COLUMNS: [(&str, Column); 18] = [
     ("format", Column::Integer),
     ("hash", Column::Text),
     ("name", Column::Text),
@@ -58,6 +61,9 @@ const COLUMNS: [(&str, Column); 15] = [
     ("provenance", Column::Json),
     ("instance", Column::Json),
     ("solution", Column::Json),
+    ("certified", Column::Flag),
+    ("certified_bound", Column::Number),
+    ("certificate", Column::Json),
 ];
 
 impl ShardFormat {
@@ -115,26 +121,29 @@ pub fn read_lines(path: &Path) -> Fallible<Vec<String>> {
 }
 
 fn table(lines: &[String]) -> Fallible<Vec<u8>> {
-    let declaration = |(name, column)| match column {
+    let rows: Vec<BTreeMap<&str, &RawValue>> = lines
+        .iter()
+        .map(|line| serde_json::from_str(line))
+        .try_collect()?;
+    let is_certified = rows.iter().any(|row| row.contains_key("certificate"));
+    let columns = &COLUMNS[..COLUMNS.len() - if is_certified { 0 } else { CERTIFIED_COLUMNS }];
+    let declaration = |&(name, column): &(&str, Column)| match column {
+        Column::Flag => format!("optional boolean {name};"),
         Column::Integer => format!("optional int64 {name};"),
         Column::Number => format!("optional double {name};"),
         Column::Text | Column::Json => format!("optional binary {name} (STRING);"),
     };
     let schema = parse_message_type(&format!(
         "message record {{ {} }}",
-        COLUMNS.map(declaration).join(" ")
+        columns.iter().map(declaration).join(" ")
     ))?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::None);
     let mut file =
         SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?;
-    let rows: Vec<BTreeMap<&str, &RawValue>> = lines
-        .iter()
-        .map(|line| serde_json::from_str(line))
-        .try_collect()?;
     let mut group = file.next_row_group()?;
-    for (name, column) in COLUMNS {
+    for &(name, column) in columns {
         let cells = rows
             .iter()
             .map(|row| {
@@ -145,6 +154,7 @@ fn table(lines: &[String]) -> Fallible<Vec<u8>> {
             .collect_vec();
         let writer = group.next_column()?.ok_or("the schema lacks a column")?;
         match column {
+            Column::Flag => fill::<BoolType>(writer, &cells, |cell| Ok(cell.parse()?)),
             Column::Integer => fill::<Int64Type>(writer, &cells, |cell| Ok(cell.parse()?)),
             Column::Number => fill::<DoubleType>(writer, &cells, |cell| Ok(cell.parse()?)),
             Column::Text => fill::<ByteArrayType>(writer, &cells, |cell| {
@@ -178,6 +188,7 @@ fn line(row: &Row) -> String {
         let cell = match field {
             Field::Str(text) if COLUMNS.contains(&(name, Column::Json)) => text.clone(),
             Field::Str(text) => json!(text).to_string(),
+            Field::Bool(flag) => flag.to_string(),
             Field::Long(number) => number.to_string(),
             Field::Double(number) => json!(number).to_string(),
             _ => "null".into(),

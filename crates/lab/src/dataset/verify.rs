@@ -20,6 +20,8 @@ pub struct Findings {
     pub valid: bool,
     pub complete: bool,
     pub records: u64,
+    /// How many are certified optimal or infeasible. `None` if the set has no certificates.
+    pub certified: Option<u64>,
     pub fault_count: u64,
     pub faults: Vec<String>,
     #[serde(flatten)]
@@ -108,6 +110,9 @@ impl Inspection<'_> {
             u128::from_str_radix(&record.hash, 16).is_ok_and(|hash| self.seen.insert(hash));
         if is_first {
             self.findings.claims.add(record);
+            if let Some(is_certified) = record.certified {
+                *self.findings.certified.get_or_insert(0) += u64::from(is_certified);
+            }
         }
         is_first
     }

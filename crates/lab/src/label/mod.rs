@@ -17,7 +17,7 @@ use oa_core::internal::caught;
 use oa_core::problem::Kind;
 use oa_core::status::Status;
 use oa_search::watch::{TIME_TO_READ, punctual, selecting_banks, solving};
-use oa_search::{BankEngine, BankOptions, Engine, Options};
+use oa_search::{BankEngine, BankOptions, Engine, Options, certify};
 use oa_solution::{Document, Solution, check};
 pub use record::{Provenance, Record, Split};
 pub use regret::{Decision, Regret};
@@ -32,6 +32,8 @@ const LEAST_SHARED_TIME: Duration = Duration::from_secs(1);
 pub struct Settings {
     pub banks: bool,
     pub regret: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub certify: bool,
     /// For each search. Either this or the time limit is set.
     pub effort: Option<u64>,
     pub time_limit: Option<f64>,
@@ -76,7 +78,10 @@ impl Labeller<'_> {
             Arc::new(instance.clone()),
         );
         let labeller = Labeller { stop, ..self };
-        let solution = labeller.optimum(&shared)?;
+        let mut solution = labeller.optimum(&shared)?;
+        if self.settings.certify {
+            solution = certify(instance, solution, &labeller.budget());
+        }
         let heuristics = labeller.heuristics(&shared, &solution);
         drop(shared);
         let has_regrets = self.settings.regret && solution.status == Status::Optimal;
@@ -122,6 +127,14 @@ impl Labeller<'_> {
             status: solution.status.name().into(),
             cost: solution.cost.map(record::number),
             lower_bound: solution.lower_bound.map(record::number),
+            certified: solution.certified().map(|own| own.is_proof()),
+            certified_bound: solution
+                .certified()
+                .and_then(|own| own.bound)
+                .map(record::number),
+            certificate: solution
+                .certificate()
+                .map(|own| RawValue::from_string(own.to_json()).expect("a certificate is JSON")),
             heuristics,
             regret,
             provenance: Provenance::new(self.settings, solution),

@@ -7,7 +7,7 @@ use oa_core::format::FORMAT;
 use oa_core::instance::Instance;
 use oa_core::problem::Problem;
 use oa_core::status::Status;
-use oa_solution::{Solution, check};
+use oa_solution::{Certificate, Certified, Solution, check, check_certificate};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -27,11 +27,18 @@ pub struct Record {
     pub status: String,
     pub cost: Option<f64>,
     pub lower_bound: Option<f64>,
+    /// This, `certified_bound` and `certificate` are there only with `--certify`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certified: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certified_bound: Option<f64>,
     pub heuristics: BTreeMap<String, Option<f64>>,
     pub regret: Option<Vec<Regret>>,
     pub provenance: Provenance,
     pub instance: Box<RawValue>,
     pub solution: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<Box<RawValue>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,7 +146,22 @@ impl Record {
         ))
     }
 
-    /// Replays the allocation, and tests that all else fits it. Bounds are not proved again.
+    fn confirm(
+        &self,
+        instance: &Instance,
+        solution: &Solution,
+    ) -> Result<Option<Certified>, String> {
+        let Some(text) = &self.certificate else {
+            return Ok(None);
+        };
+        let certificate = Certificate::from_json(text.get())
+            .map_err(|error| format!("its certificate: {}", error.message()))?;
+        let certified = check_certificate(instance, solution, &certificate);
+        certified.map(Some).map_err(|fault| fault.to_string())
+    }
+
+    /// Replays the allocation, and tests that all else fits it. A bound is proved again only as far as the
+    /// certificate goes.
     pub fn verify(&self, settings: &Settings) -> Result<(), String> {
         let (instance, solution) = self.open()?;
         if solution.allocation.is_some()
@@ -147,6 +169,7 @@ impl Record {
         {
             check(&instance, &solution).map_err(|fault| fault.to_string())?;
         }
+        let certified = self.confirm(&instance, &solution)?;
         let stated = (
             solution.status.name(),
             solution.cost.map(number),
@@ -202,6 +225,15 @@ impl Record {
             (
                 self.regret.is_some() == (settings.regret && solution.status == Status::Optimal),
                 "it lacks regrets, or should have none",
+            ),
+            (
+                self.certificate.is_some() == settings.certify,
+                "it lacks a certificate, or should have none",
+            ),
+            (
+                self.certified == certified.map(Certified::is_proof)
+                    && self.certified_bound == certified.and_then(|own| own.bound).map(number),
+                "its certificate does not prove what it says is certified",
             ),
             (
                 self.provenance.agrees_with(settings),

@@ -108,18 +108,14 @@ impl<'a> Prover<'a> {
             formula.push_cut(&cut, label);
             rows.push(id);
         }
-        let budget = self.budget;
-        let subproblems = || self.solve_subproblems(&formula, &rows, &solution);
-        if let Some(ending) = budget.timed("subproblems", subproblems)? {
+        if let Some(ending) = self.solve_subproblems(&formula, &rows, &solution)? {
             return Ok(ending);
         }
         let mut query = self.query(self.aim);
         (query.enough, query.basis) = (u128::MAX, Some(&mut *self.basis));
         let mut tree = Tree::new(&formula, &query);
         tree.keeps_reasons = true;
-        let searched = self
-            .budget
-            .timed("branching", || tree.search(&mut query, MOST_NODES));
+        let searched = tree.search(&mut query, MOST_NODES);
         if let Some((bound, reason)) = tree.proved.take() {
             let mut writer = Writer::new(&self.lp, &rows);
             writer.whole(&reason);

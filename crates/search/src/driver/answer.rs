@@ -113,6 +113,7 @@ impl Driver<'_> {
             engine: Some(engine.into()),
             registers: None,
             baseline: None,
+            certificate: None,
             notes: known.notes.clone(),
             internal_error: None,
         };

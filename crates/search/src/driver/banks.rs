@@ -9,6 +9,7 @@ use oa_core::status::Status;
 use oa_exact::banks::{self, BankOptions};
 use oa_solution::Solution;
 
+use super::certifying::with_certificate;
 use super::{Driver, Observer, audit};
 use crate::Options;
 
@@ -31,13 +32,16 @@ pub fn select_banks_observed(
     budget: &Budget,
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
-    audit(budget, &mut observer, |budget, observer| {
+    let search = |budget: &Budget, observer: Observer| {
         Driver {
             instance,
             options: &Options::default(),
             budget,
         }
         .select_banks(&Problem::default(), options, observer)
+    };
+    audit(budget, &mut observer, |budget, observer| {
+        with_certificate(instance, options.certify, budget, observer, search)
     })
 }
 

@@ -4,6 +4,7 @@
 //! | step | in | does |
 //! | --- | --- | --- |
 //! | [`solve`] | `audit` | sees to it that no internal error goes unreported |
+//! | `with_certificate` | `certifying` | shares the budget with the search for a certificate |
 //! | `solve` | here | reads the restrictions, and checks the start |
 //! | `solve_banks_first` | `banks` | selects banks, and adds them to the restrictions |
 //! | `minimise` | here | chooses what to minimise |
@@ -21,6 +22,8 @@ mod answer;
 mod audit;
 #[cfg(feature = "exact")]
 pub(crate) mod banks;
+#[cfg(feature = "exact")]
+pub(crate) mod certifying;
 mod engines;
 mod fewest;
 mod start;
@@ -65,14 +68,19 @@ pub fn solve_observed(
     budget: &Budget,
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
-    audit(budget, &mut observer, |budget, observer| {
+    let search = |budget: &Budget, observer: Observer| {
         Driver {
             instance,
             options,
             budget,
         }
         .solve(observer)
-    })
+    };
+    #[cfg(feature = "exact")]
+    let search = |budget: &Budget, observer: Observer| {
+        certifying::with_certificate(instance, options.certify, budget, observer, search)
+    };
+    audit(budget, &mut observer, search)
 }
 
 /// [`solve_observed`] for a problem whose restrictions are read already, and replace the options'.
