@@ -8,27 +8,28 @@ from pathlib import Path
 
 CORPUS = Path(__file__).resolve().parent / "corpus"
 FOLDERS = [CORPUS.parents[1] / "instances" / name for name in ("cases", "examples", "banks")]
-LONGEST_RECORD = 16_000
+LONGEST_RECORD = 32_000
 
 
 def labelled(command: str, *options: str) -> list[str]:
     with tempfile.TemporaryDirectory() as out:
-        subprocess.run([command, "label", *FOLDERS, "--out", out, *options], check=True)
+        subprocess.run([command, "label", *FOLDERS, "--certify", "--out", out, *options], check=True)
         shards = sorted(Path(out, "data").iterdir())
         return [line for shard in shards for line in shard.read_text().splitlines() if len(line) < LONGEST_RECORD]
 
 
 def main(command: str) -> None:
     lines = labelled(command) + labelled(command, "--banks")
-    for target in ("instance", "solution"):
+    for target in ("instance", "solution", "certificate"):
         (CORPUS / target).mkdir(parents=True, exist_ok=True)
     (CORPUS / "samples.jsonl").write_text("\n".join(lines))
     words = set()
     for number, record in enumerate(map(json.loads, lines)):
-        instance, solution = json.dumps(record["instance"]), json.dumps(record["solution"])
+        instance, solution, certificate = (json.dumps(record[key]) for key in ("instance", "solution", "certificate"))
         (CORPUS / "instance" / record["hash"]).write_text(instance)
         (CORPUS / "solution" / str(number)).write_bytes(bytes([number]) + solution.encode())
-        words.update((instance + solution).split())
+        (CORPUS / "certificate" / str(number)).write_bytes(bytes([number]) + certificate.encode())
+        words.update((instance + solution + certificate).split())
     (CORPUS / "words").write_text("\n".join(json.dumps(word) for word in sorted(words) if word.endswith('":')))
 
 

@@ -123,3 +123,15 @@ def test_the_command_keeps_its_exit_statuses(root, command):
     assert optimal_alloc.__version__ in command("--version").stdout
     command("solve", root / "instances/cases/offset-no-room.json", status=3)
     assert "cannot open" in command("solve missing.json", status=2).stderr
+
+
+def test_a_certificate_is_written_and_confirmed(root, tmp_path):
+    instance, certificate = root / "instances/cases/shared-register.json", tmp_path / "proof.json"
+    for search in (optimal_alloc.solve, optimal_alloc.banks):
+        solution = search(instance, certificate=certificate)
+        verdict = optimal_alloc.check(instance, solution, certificate=certificate)
+        assert solution["certified"] and verdict["certified"]
+        assert verdict["certified_bound"] == solution["cost"]
+    false = json.loads(certificate.read_text()) | {"claim": {"thousandths": 10**6}}
+    assert optimal_alloc.check(instance, solution, certificate=false)["fault"]["kind"] == "certificate"
+    assert optimal_alloc.label(instance, tmp_path / "set", certify=True)["certified"] == 1

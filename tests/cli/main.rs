@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod certifying;
 mod explaining;
 mod fewer;
 mod labelling;

@@ -18,7 +18,7 @@ use crate::routes::PARTS;
 /// A lower weight is still right, and this leaves room for multipliers.
 const HEAVIEST: u128 = 1 << 90;
 /// A term takes memory, and so more work than a step does.
-const WORK_PER_TERM: usize = 32;
+const WORK_PER_TERM: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct FactData {

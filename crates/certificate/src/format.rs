@@ -1,4 +1,4 @@
-//! What a certificate says. `docs/certificates.md` gives the meaning of each key.
+//! What a certificate says. `docs/certificate-format.md` gives the meaning of each key.
 
 use std::ops::{BitAnd, BitOr, Not};
 

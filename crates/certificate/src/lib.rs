@@ -1,6 +1,6 @@
 //! The checker of certificates. It confirms that no allocation costs less than a bound, or that
 //! there is none. It has no solver and no floating point, and shares no code with any engine.
-//! `docs/certificates.md` is its specification.
+//! `docs/certificate-format.md` is its specification.
 //!
 //! | module | holds |
 //! | --- | --- |
@@ -30,7 +30,7 @@ use flaw::{Result, require};
 use format::{Certificate, Claim};
 pub use locations::Locations;
 use oa_core::instance::Instance;
-use oa_core::problem::Problem;
+use oa_core::problem::{Kind, Problem};
 pub use operands::{destroyed, offset, suit};
 pub use placement::{Member, Placement};
 pub use routes::{PARTS, Way};
@@ -79,7 +79,8 @@ fn confirm_claim(
     if certificate.claim == Claim::Bound(0) && certificate.registers.is_none() {
         return Ok(());
     }
-    let limited = problem.minimised.zip(certificate.registers);
+    let minimised = problem.minimised.filter(|_| problem.kind == Kind::Allocation);
+    let limited = minimised.zip(certificate.registers);
     let has_file = limited.is_some() || certificate.registers.is_none();
     require(has_file, "it limits the registers, but no file is minimised")?;
     let lacking = limited.map(|(file, count)| instance.target.registers_after(file, count));

@@ -129,10 +129,12 @@ pub fn destroyed(form: &Form) -> RegisterSet {
     fixed.chain(form.clobbers.runs().iter().copied()).collect()
 }
 
-/// What it takes to look at each relation of a form.
+/// What it takes to look at each place and each relation of a form.
 pub(crate) fn size(form: &Form) -> usize {
-    let lengths = form.relations.iter().map(|relation| relation.text.len() / 2);
-    8 + form.operands.len() + form.clobbers.runs().len() + lengths.sum::<usize>()
+    let shapes = form.operands.iter().flat_map(|own| own.place.shapes());
+    let ranges: usize = shapes.map(|shape| shape.starts().len()).sum();
+    let texts: usize = form.relations.iter().map(|relation| relation.text.len() / 2).sum();
+    8 + form.operands.len() + form.clobbers.runs().len() + ranges + texts
 }
 
 impl<'a> Checker<'a> {

@@ -94,14 +94,14 @@ impl Placement<'_> {
     ) -> Result<bool> {
         let placed = |member: &Member| chosen[member.group].map(|start| member.at(start));
         let taken: RegisterSet = self.members.iter().filter_map(placed).collect();
-        self.meter.spend(8 * self.members.len())?;
+        self.meter.spend(self.members.iter().map(|own| 8 + own.bank.width as usize).sum())?;
         let count =
             |pool: &RegisterSet| taken.runs().iter().map(|&run| pool.overlap(run)).sum::<u32>();
         if self.limit.is_some_and(|(pool, most)| count(pool) > most) {
             return Ok(false);
         }
         for moves in &self.moves {
-            self.meter.spend(moves.len().saturating_pow(3))?;
+            self.meter.spend((2 + moves.len()).saturating_pow(3))?;
             if has_cycle(
                 moves.iter().filter_map(|[from, to]| placed(from).zip(placed(to))).collect(),
             ) {
@@ -115,7 +115,7 @@ impl Placement<'_> {
         let (member, mut tried) = (self.members.iter().find(|own| own.group == group), Vec::new());
         for &start in &starts[group] {
             let left: usize = starts.iter().map(|own| 1 + own.len()).sum();
-            self.meter.spend(left + self.tests.len() + tried.len())?;
+            self.meter.spend(4 * left + self.tests.len() + tried.len())?;
             let untaken = member.map(|own| own.at(start)).filter(|&at| !taken.overlaps(at));
             if let Some((at, kind)) = untaken.and_then(|at| kinds.get_key_value(&at)) {
                 let kind = (kind, self.limit.is_some_and(|(pool, _)| pool.overlaps(*at)));
@@ -126,11 +126,11 @@ impl Placement<'_> {
             }
             chosen[group] = Some(start);
             let mut narrowed = starts.to_vec();
+            let is_open = |own: &Member| chosen[own.group].is_none();
             // Slots have no numbers, so nothing ties those of two groups.
-            let is_open = |own: &Member| {
-                chosen[own.group].is_none() && self.locations.is_numbered(own.bank.file)
-            };
-            for test @ ([a, b], _) in &self.tests {
+            let is_numbered = |own: &Member| self.locations.is_numbered(own.bank.file);
+            for test @ ([a, b], _) in self.tests.iter().filter(|own| own.0.iter().any(is_numbered))
+            {
                 if a.group == group && is_open(b) {
                     self.narrow(&mut narrowed[b.group], test, |own| [start, own])?;
                 } else if b.group == group && is_open(a) {

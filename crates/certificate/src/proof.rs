@@ -5,6 +5,8 @@
 //! assumption: its negation is in force from then on, and what was derived under it is not. The last
 //! step closes the first assumption.
 
+use std::collections::BTreeMap;
+
 use num_integer::Integer;
 
 use crate::declarations::Checker;
@@ -32,8 +34,6 @@ struct Proof<'a> {
     /// The steps that are in force, and whether each is an open assumption.
     stack: Vec<(usize, bool)>,
     is_complete: bool,
-    /// All zeros between two steps.
-    factors: Vec<i128>,
 }
 
 fn exactly(number: Option<i128>) -> Result<i128> {
@@ -67,7 +67,6 @@ pub(crate) fn check(checker: &Checker, certificate: &Certificate) -> Result<()> 
     }
     let mut proof = Proof {
         checker,
-        factors: vec![0; facts.len()],
         facts,
         rows,
         named,
@@ -100,21 +99,16 @@ impl Proof<'_> {
     }
 
     /// The weighted sum of the inequalities fails even where each fact is at its more favourable end.
-    fn refute(
-        &mut self,
-        cost: i128,
-        rows: &[(usize, i128)],
-        steps: &[(usize, i128)],
-    ) -> Result<()> {
+    fn refute(&self, cost: i128, rows: &[(usize, i128)], steps: &[(usize, i128)]) -> Result<()> {
         let multipliers = rows.iter().chain(steps).map(|&(_, multiplier)| multiplier);
         require(multipliers.chain([cost]).all(|own| own >= 0), "a multiplier is negative")?;
         require(cost == 0 || self.heaviest.is_some(), "infeasibility cannot rest on the cost")?;
-        let (mut limit, mut touched) =
-            (add_product(0, cost, self.heaviest.unwrap_or(0))?, Vec::new());
+        let mut limit = add_product(0, cost, self.heaviest.unwrap_or(0))?;
+        let mut factors = BTreeMap::new();
         let mut add = |fact: usize, factor: i128, multiplier: i128| {
-            touched.push(fact);
-            self.factors[fact] = add_product(self.factors[fact], factor, multiplier)?;
-            self.checker.spend(2)
+            let sum = factors.entry(fact).or_insert(0);
+            *sum = add_product(*sum, factor, multiplier)?;
+            self.checker.spend(8)
         };
         for &(row, multiplier) in rows {
             let row = get(&self.rows, row)?;
@@ -131,12 +125,11 @@ impl Proof<'_> {
                 add(fact, factor, multiplier)?;
             }
         }
-        // A fact that is not touched has no negative factor, so it is best at 0.
+        // A fact that is in no premise has no negative factor, so it is best at 0.
         let mut least = 0;
-        for fact in touched {
+        for (fact, factor) in factors {
             let FactData { most, weight, .. } = self.facts[fact];
-            let factor =
-                add_product(std::mem::take(&mut self.factors[fact]), cost, weight as i128)?;
+            let factor = add_product(factor, cost, weight as i128)?;
             least = add_product(least, factor.min(0), most.into())?;
         }
         require(least > limit, "the sum is no contradiction")

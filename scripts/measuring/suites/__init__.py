@@ -6,6 +6,7 @@ from ..bench import Bench
 from ..page import Report
 from . import (
     banks,
+    certificates,
     corpus,
     functions,
     global_isel,
@@ -27,6 +28,7 @@ SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "kernels": kernels.measure,
     "ciphers": kernels.measure_ciphers,
     "corpus": corpus.measure,
+    "certificates": certificates.measure,
     "graphs": graphs.measure,
     "cases": plain.cases,
     "functions": functions.measure,

@@ -81,6 +81,7 @@ impl Checker<'_> {
 
     /// How many of the pool's registers can be in use at most, in a block or anywhere.
     pub fn supply(&self, block: Option<usize>, pool: &RegisterSet, supply: Supply) -> Result<Sum> {
+        self.spend(pool.runs().len())?;
         let mut registers = Sum::from(i64::from(pool.len()));
         match supply {
             Supply::All => {}

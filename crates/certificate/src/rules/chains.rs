@@ -261,6 +261,7 @@ impl<'a> Chain<'a> {
             let value = self.value(site)?;
             if seen.insert((member, checker.domain_id(value), site.cells)) {
                 let listed = checker.domain(value)?.list(checker.locations, site.cells)?;
+                checker.spend(4 * listed.len())?;
                 let own =
                     listed.iter().map(|at| i64::from(at.start) - site.start).sorted().collect_vec();
                 match starts.get_mut(member.group) {

@@ -51,11 +51,11 @@ impl Checker<'_> {
         let [own, other] =
             [a, b].map(|operand| get(&self.domains, self.operand_domain(at, operand)?));
         let firsts = own?.list(self.locations, cells & self.cells(at, form, a)?)?;
-        let (other, mut suited) = (other?, Cells::NONE);
+        let (other, work, mut suited) = (other?, size(data) / 4, Cells::NONE);
         for cell in others.iter() {
             'cell: for second in other.list(self.locations, Cells::only(cell))? {
                 for &first in &firsts {
-                    self.spend(size(data) / 4)?;
+                    self.spend(work)?;
                     // Slots have no numbers, so any two may be equal or apart.
                     let are_slots =
                         first.file == second.file && !self.locations.is_numbered(first.file);
@@ -76,7 +76,10 @@ impl Checker<'_> {
             return Err(Flaw::new("the relation is no `at_most`"));
         };
         let counted = total(&quota.operands, |&operand| {
-            self.spend(self.locations.all.len())?;
+            let shapes = data.place(operand).shapes().iter();
+            let finite = shapes.filter(|shape| !self.target.is_unlimited(shape.file));
+            let count: u64 = finite.map(|shape| shape.len()).sum();
+            self.spend(count as usize * (1 + quota.place.shapes().len()))?;
             let outside = self.target.outside(data.place(operand), &quota.place);
             let domain = get(&self.domains, self.operand_domain(at, operand)?)?;
             let free = domain.meeting(self.locations, &*self.locations.of_place(&outside)?)?;

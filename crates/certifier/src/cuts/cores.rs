@@ -18,7 +18,7 @@ use crate::focus::Focus;
 use crate::plan::Plan;
 
 /// A search for registers gives up after so much work, and all of a plan's after so many searches.
-const MOST_WORK: u64 = 1 << 21;
+const MOST_WORK: u64 = 1 << 22;
 const MOST_SEARCHES: usize = 600;
 const MOST_PAIRS: usize = 1 << 20;
 
