@@ -96,7 +96,7 @@ fn a_data_set_counts_both() {
     let findings = folder.run("check set --json").exits(0).json();
     assert_eq!(
         findings["verified"],
-        json!({ "records": 3, "allocations": 2 })
+        json!({ "records": 3, "allocations": 2, "optimal": 0, "infeasible": 0, "lower_bounds": 0 })
     );
     assert_eq!(
         findings["claimed"],
