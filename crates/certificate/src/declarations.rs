@@ -18,6 +18,9 @@ use crate::locations::{Domain, Locations};
 use crate::operands::Operands;
 use crate::routes::{RouteData, Way};
 
+/// What each cell of a domain takes of a pool.
+type Loads = Rc<[u32]>;
+
 /// An instance, and what a certificate has declared about it.
 pub struct Checker<'a> {
     pub(crate) locations: &'a Locations<'a>,
@@ -38,7 +41,7 @@ pub struct Checker<'a> {
     /// For a value, or for whole gaps: the ends of the pieces of code that are charged already.
     charged: BTreeMap<(Option<ValueId>, Point), usize>,
     pub(crate) operands: RefCell<Operands>,
-    loads: RefCell<HashMap<(DomainId, RegisterSet), Rc<[u32]>>>,
+    loads: RefCell<HashMap<(DomainId, RegisterSet), Loads>>,
     pub(crate) facts: RefCell<Facts>,
 }
 

@@ -1,5 +1,6 @@
 //! Chooses the zones and cells of each value, the pools, and the atoms of saves.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -190,8 +191,8 @@ impl Domains {
             for (number, form) in op.forms.iter().enumerate() {
                 for operand in 0..form.operands.len() {
                     let key = (data.op, number, operand);
-                    if !places.contains_key(&key) {
-                        places.insert(key, self.intern(subject.locations.allowed(form, operand)?));
+                    if let Entry::Vacant(entry) = places.entry(key) {
+                        entry.insert(self.intern(subject.locations.allowed(form, operand)?));
                     }
                     let web = self.web(data.operand_value(operand));
                     web.places.insert(places[&key]);

@@ -1,12 +1,13 @@
 //! All that the rounds have learnt: where the model looks closely, and its cuts.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use oa_certificate::Flaw;
 use oa_certificate::format::{Cells, Instruction, Point};
 use oa_core::program::{Origin, Value};
-use oa_core::target::Place;
+use oa_core::target::{Place, RegisterSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cuts::Chain;
@@ -74,7 +75,7 @@ pub struct Focus<'a> {
     /// Whether the last round has not raised the bound.
     pub is_stalled: bool,
     /// The relations whose rows cannot fail. In a large file that takes long to find out.
-    pub idle_relations: std::cell::RefCell<FxHashSet<u64>>,
+    pub idle_relations: RefCell<FxHashSet<u64>>,
 }
 
 impl<'a> Focus<'a> {
@@ -341,7 +342,7 @@ impl<'a> Focus<'a> {
                     .forms
                     .iter()
                     .all(|own| !oa_certificate::destroyed(own).meets(registers));
-                let in_its_file = |own: &oa_core::target::RegisterSet| {
+                let in_its_file = |own: &RegisterSet| {
                     own.runs()
                         .iter()
                         .any(|run| run.file == registers.runs()[0].file)

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use oa_certificate::format::{Point, Route, RouteId, StationId};
 use oa_core::budget::checkpoint;
-use oa_core::program::{Origin, Value};
+use oa_core::program::{Edge, Origin, Value};
 
 use crate::points::{self, block_of};
 use crate::subject::Subject;
@@ -230,7 +230,7 @@ impl Builder<'_> {
         self.cover(Point(from.0, from.1 + 1), to.1 - 1, lowest);
     }
 
-    fn edge(&mut self, value: Value, edge: oa_core::program::Edge, stations: &BTreeSet<Point>) {
+    fn edge(&mut self, value: Value, edge: Edge, stations: &BTreeSet<Point>) {
         let program = self.subject.program;
         let (data, edge_end) = (&program.edges[edge], points::edge_end(program, edge));
         let is_rebound =

@@ -1,7 +1,7 @@
 //! The problem, with what stays the same from round to round.
 
 use itertools::Itertools;
-use oa_certificate::format::Instruction;
+use oa_certificate::format::{Instruction, Point};
 use oa_certificate::{Locations, offset};
 use oa_core::program::{InstData, Program, Value};
 use oa_core::target::{Form, Op, Rule, Target};
@@ -58,11 +58,11 @@ impl<'a> Subject<'a> {
         &self.ranges[index(value)]
     }
 
-    pub fn is_live(&self, value: Value, point: oa_certificate::format::Point) -> bool {
+    pub fn is_live(&self, value: Value, point: Point) -> bool {
         self.range(value).contains(self.program, point)
     }
 
-    pub fn live_at(&self, point: oa_certificate::format::Point) -> impl Iterator<Item = Value> {
+    pub fn live_at(&self, point: Point) -> impl Iterator<Item = Value> {
         let values = self.values_in[point.0].iter().copied();
         values.filter(move |&value| self.is_live(value, point))
     }

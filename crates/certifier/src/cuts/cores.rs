@@ -7,7 +7,7 @@ use oa_certificate::format::{Point, Supply};
 use oa_certificate::{Flaw, Member, Meter, Placement};
 use oa_core::budget::checkpoint;
 use oa_core::program::Value;
-use oa_core::target::{FileId, Form, RegisterSet};
+use oa_core::target::{FileId, Form, Location, RegisterSet};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
@@ -280,7 +280,7 @@ impl<'a> Graph<'a> {
                 .unique()
                 .collect_vec();
             let is_priced = |&&start: &&i64| {
-                let at = |own: &Member| oa_core::target::Location {
+                let at = |own: &Member| Location {
                     start: (start + own.offset) as u32,
                     ..own.bank
                 };

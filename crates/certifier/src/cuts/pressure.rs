@@ -1,14 +1,16 @@
 //! Finds the points at which a plan overfills a pool.
 
+use std::collections::hash_map::Entry;
+
 use itertools::Itertools;
 use oa_certificate::Flaw;
-use oa_certificate::format::{Point, Supply};
+use oa_certificate::format::{Cells, Point, Supply};
 use oa_core::budget::checkpoint;
-use oa_core::program::Value;
+use oa_core::program::{BlockData, Value};
 use rustc_hash::FxHashMap;
 
 use crate::focus::Focus;
-use crate::model::{holder_loads, supplies};
+use crate::model::{HolderLoads, holder_loads, supplies};
 use crate::network::NodeId;
 use crate::plan::{Plan, TOLERANCE};
 use crate::points::{self, block_of};
@@ -72,14 +74,9 @@ impl Gauge<'_> {
         self.supply != Supply::Saved || self.plan.model.checker.is_written(value)
     }
 
-    fn load(
-        &self,
-        value: Value,
-        node: NodeId,
-        (loads, level): &(Vec<u32>, Option<(oa_certificate::format::Cells, u32)>),
-    ) -> Load {
+    fn load(&self, value: Value, node: NodeId, (loads, level): &HolderLoads) -> Load {
         let copies = &self.states[index(value)][&node];
-        let in_level = |(cells, load): (oa_certificate::format::Cells, u32)| {
+        let in_level = |(cells, load): (Cells, u32)| {
             cells.iter().map(|cell| copies[cell]).sum::<f64>().min(1.0) * f64::from(load)
         };
         Load {
@@ -94,8 +91,7 @@ impl Gauge<'_> {
 
     fn measure(&mut self, focus: &Focus) -> Result<(), Flaw> {
         let program = focus.subject.program;
-        let size =
-            |data: &oa_core::program::BlockData| 2 * data.insts.len() + 3 + data.outgoing.len();
+        let size = |data: &BlockData| 2 * data.insts.len() + 3 + data.outgoing.len();
         self.loads = program
             .blocks
             .values()
@@ -109,11 +105,8 @@ impl Gauge<'_> {
             .collect_vec()
         {
             let domain = focus.domains.id(Some(value));
-            if !known.contains_key(&domain) {
-                known.insert(
-                    domain,
-                    holder_loads(focus, self.plan.model, value, self.pool)?,
-                );
+            if let Entry::Vacant(entry) = known.entry(domain) {
+                entry.insert(holder_loads(focus, self.plan.model, value, self.pool)?);
             }
             if known[&domain].0.iter().all(|&load| load == 0) {
                 continue;

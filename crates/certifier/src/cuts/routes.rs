@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use oa_certificate::Flaw;
-use oa_certificate::format::{Cells, Fact, Need, Point, Rule, Source};
+use oa_certificate::format::{Cells, DomainId, Fact, Need, Point, Rule, Source};
 
 use crate::focus::Focus;
 use crate::plan::{Plan, TOLERANCE};
@@ -193,10 +193,7 @@ pub fn find_clobbers(focus: &mut Focus, plan: &Plan) -> Result<(), Flaw> {
                 else {
                     continue;
                 };
-                let loads = checker.loads(
-                    oa_certificate::format::DomainId(focus.domains.id(Some(value))),
-                    &destroyed,
-                )?;
+                let loads = checker.loads(DomainId(focus.domains.id(Some(value))), &destroyed)?;
                 let copies = plan.copies(focus, value, node)?;
                 if copies
                     .iter()

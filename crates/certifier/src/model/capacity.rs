@@ -33,19 +33,21 @@ pub fn supplies(focus: &Focus, pool: usize) -> Vec<Supply> {
 
 /// What each cell of a value takes of a pool, and the level by which a lowest station counts there,
 /// with its load.
+pub type HolderLoads = (Vec<u32>, Option<(Cells, u32)>);
+
 pub fn holder_loads(
     focus: &Focus,
     model: &Model,
     value: Value,
     pool: usize,
-) -> Result<(Vec<u32>, Option<(Cells, u32)>), Flaw> {
+) -> Result<HolderLoads, Flaw> {
     let domain = DomainId(focus.domains.id(Some(value)));
     let loads = model.checker.loads(domain, &focus.domains.pools[pool])?;
     let least = |level: Cells| Some((level, level.iter().map(|cell| loads[cell]).min()?));
-    let levels = levels(focus.domains.of(value))
+    let mut levels = levels(focus.domains.of(value))
         .into_iter()
         .filter_map(least);
-    let level = levels.filter(|&(_, load)| load > 0).last();
+    let level = levels.rfind(|&(_, load)| load > 0);
     Ok((loads.to_vec(), level))
 }
 

@@ -8,7 +8,7 @@ use oa_certificate::format::{
     Tracked, ValueId,
 };
 use oa_certificate::{Checker, Flaw};
-use oa_core::program::Value;
+use oa_core::program::{Value, ValueData};
 use oa_core::target::Location;
 
 use super::{Model, Names, label};
@@ -103,7 +103,7 @@ impl<'a> Model<'a> {
     pub(super) fn declare(focus: &Focus<'a>) -> Result<Self, Flaw> {
         let (subject, domains) = (focus.subject, &focus.domains);
         let run = |at: &Location| Run(FileRef(at.file.as_u32() as usize), at.start, at.end() - 1);
-        let tracked = |(value, data): (Value, &oa_core::program::ValueData)| Tracked {
+        let tracked = |(value, data): (Value, &ValueData)| Tracked {
             name: data.name.clone(),
             domain: DomainId(domains.id(Some(value))),
         };

@@ -6,15 +6,16 @@ mod declarations;
 mod instructions;
 mod values;
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
-use oa_certificate::format::{Cells, Certificate, Fact, Point, RouteId, Rule, StationId};
+use oa_certificate::format::{Cells, Certificate, Fact, Point, RouteId, Rule, Station, StationId};
 use oa_certificate::{Checker, FactData, Flaw, Sum};
 use oa_core::program::Value;
 use oa_milp::{Formula, Var};
 use rustc_hash::FxBuildHasher;
 
-pub use capacity::{holder_loads, supplies};
+pub use capacity::{HolderLoads, holder_loads, supplies};
 
 use crate::focus::Focus;
 use crate::network::{Arc, NodeId};
@@ -83,11 +84,10 @@ impl<'a> Model<'a> {
 
     /// The heirs that the chains have mentioned share the writes.
     fn add_claims(&mut self) -> Result<(), Flaw> {
-        let mut rivals = std::collections::BTreeMap::<_, Vec<StationId>>::new();
+        let mut rivals = BTreeMap::<_, Vec<StationId>>::new();
         for data in self.checker.facts() {
             if let Fact::Fresh(route, cells, heir) = data.fact
-                && let oa_certificate::format::Station::At(_, point) =
-                    self.declarations.stations[heir.0]
+                && let Station::At(_, point) = self.declarations.stations[heir.0]
             {
                 self.add(Rule::Claims(route, cells, vec![heir]))?;
                 rivals.entry((route, cells, point)).or_default().push(heir);
