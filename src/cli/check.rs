@@ -19,7 +19,7 @@ pub struct Arguments {
     /// The solution file, or `-` for standard input
     solution: Option<PathBuf>,
     /// Also confirm this certificate of the lower bound, or of infeasibility; `-` is standard input
-    #[arg(long, value_name = "FILE", requires = "solution")]
+    #[arg(long, value_name = "FILE")]
     certificate: Option<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]
@@ -29,6 +29,10 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     match &arguments.solution {
         Some(solution) => check_solution(arguments, solution),
+        None if arguments.certificate.is_some() => Err(refusal(
+            "`--certificate` needs an instance and a solution",
+            "the records of a data set have their own certificates, which `check DIR` confirms",
+        )),
         None if arguments.instance.is_dir() => check_set(arguments),
         None => Err(refusal(
             format!(

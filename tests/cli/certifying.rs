@@ -39,10 +39,9 @@ fn check_confirms_infeasibility() {
 #[test]
 fn a_claim_beyond_the_certificate_is_not_confirmed() {
     let folder = Folder::with(&case("predicate-spill-needs-scratch.json"));
-    assert_contains(
-        folder.run(SOLVE).exits(0).stdout,
-        "optimal: cost 22\ncertified lower bound: 18\n",
-    );
+    let text = folder.run(SOLVE).exits(0).stdout;
+    assert_contains(&text, "optimal: cost 22\ncertified lower bound: 18\n");
+    assert_contains(&text, "note: the whole lower bound is not certified");
     let text = folder.run(CHECK).exits(0).stdout;
     assert!(
         text.ends_with(
@@ -82,12 +81,22 @@ fn a_certificate_is_about_the_restricted_problem() {
     let code = ["x = def", "y = def", "z = def", "use2 x, y", "use z"];
     let folder = Folder::with(&straight(json!({}), &code));
     folder.run(&format!("{SOLVE} --reserve r2..r3")).exits(3);
-    assert_contains(folder.run(CHECK).exits(0).stdout, "certified infeasible");
+    assert_eq!(
+        folder.run(CHECK).exits(0).stdout,
+        "certified infeasible\nnote: that holds only for the solution's own problem:\n  reserved: r2..r3\n"
+    );
+    let verdict = folder.run(&format!("{CHECK} --json")).exits(0).json();
+    assert_eq!(
+        verdict["problem"]["restrictions"],
+        json!({"reserve": ["r2..r3"]})
+    );
     folder.run("solve f.json -o s.json").exits(0);
     folder.run(CHECK).exits(1);
 
     folder.run(&format!("{SOLVE} --minimise r")).exits(0);
-    assert_contains(folder.run(CHECK).exits(0).stdout, "certified optimal");
+    let text = folder.run(CHECK).exits(0).stdout;
+    assert_contains(&text, "certified optimal");
+    assert_contains(&text, "the fewest registers of r");
     let mut certificate: Value = folder.read("c.json").parse().unwrap();
     certificate["fewer"].take();
     folder.write("c.json", &certificate);
@@ -178,6 +187,12 @@ fn a_data_set_stores_and_counts_certificates() {
     assert_contains(
         folder.run("check jsonl").exits(1).stdout,
         "the certificate does not hold",
+    );
+    let (start, end) = text.rsplit_once(r#""certified":false"#).unwrap();
+    std::fs::write(&shard, format!(r#"{start}"certified":true{end}"#)).unwrap();
+    assert_contains(
+        folder.run("check jsonl").exits(1).stdout,
+        "its solution disagrees about what is certified",
     );
 }
 

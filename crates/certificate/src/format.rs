@@ -25,7 +25,7 @@ macro_rules! positions {
 positions!(FileRef, DomainId, PoolId, ValueId, StationId, RouteId, SiteId);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a JSON object")]
 pub struct Certificate {
     pub format: u64,
     pub claim: Claim,

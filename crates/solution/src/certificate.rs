@@ -16,6 +16,7 @@ use oa_core::format::member;
 use oa_core::format::size::{open, read_certificate_text};
 use oa_core::instance::Instance;
 use oa_core::status::Status;
+use serde_json::error::Category;
 
 use crate::{Solution, check};
 
@@ -148,12 +149,26 @@ fn complaint(text: &str, error: &serde_json::Error) -> Complaint {
     let cause = message
         .rsplit_once(" at line ")
         .map_or(&message[..], |own| own.0);
+    let cause = match cause.rsplit_once("expected ") {
+        Some((found, "u32" | "u64" | "usize" | "i64" | "i128")) => {
+            format!("{found}expected a whole number in range")
+        }
+        _ => cause.into(),
+    };
     let cause = cause
         .chars()
         .take(200)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .join("");
-    let hint = "it must be as `solve --certificate` wrote it, with whole numbers only";
+        .join("")
+        .replace(char::is_control, " ");
+    let hint = match error.classify() {
+        Category::Data => {
+            "keep the keys as `solve --certificate` wrote them, and numbers without a point"
+        }
+        Category::Eof => "the file is cut off; write it again with `solve --certificate`",
+        Category::Syntax | Category::Io => {
+            "it must be strict JSON, as `solve --certificate` writes it"
+        }
+    };
     Complaint::new(
         start..start,
         format!("this is no certificate: {cause}"),

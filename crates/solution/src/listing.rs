@@ -5,7 +5,7 @@ use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::cost::{Breakdown, Cost, Frequency, MoveKind};
 use oa_core::instance::Instance;
-use oa_core::problem::Kind;
+use oa_core::problem::{Kind, Problem};
 use oa_core::program::{Block, Edge};
 use oa_core::status::{RegisterCount, Status};
 use oa_core::target::{Form, Location};
@@ -24,42 +24,10 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
     listing
         .lines
         .extend(instance.name.as_ref().map(|name| format!("; {name}")));
-    if !solution.problem.reserved.is_empty() {
-        let runs = solution.problem.reserved.runs().iter();
-        listing.lines.push(format!(
-            "; reserved: {}",
-            runs.map(|&run| instance.target.range_name(run)).join(", ")
-        ));
-    }
-    let name = |value| &instance.program.values[value].name;
-    listing.lines.extend(
-        solution
-            .problem
-            .pins
-            .iter()
-            .map(|pin| format!("; pinned: {} in {}", name(pin.value), pin.text)),
-    );
-    if !solution.problem.unspilled.is_empty() {
-        listing.lines.push(format!(
-            "; never spilled: {}",
-            solution
-                .problem
-                .unspilled
-                .iter()
-                .copied()
-                .map(name)
-                .join(", ")
-        ));
-    }
-    if solution.problem.kind == Kind::Banks {
-        listing
-            .lines
-            .push("; bank selection: operands are banks, and nothing is destroyed".into());
-    } else if !solution.problem.banks.is_empty() {
-        listing
-            .lines
-            .push("; banks were fixed first, and the status refers to those".into());
-    }
+    let restrictions = restrictions(instance, &solution.problem).into_iter();
+    listing
+        .lines
+        .extend(restrictions.map(|line| format!("; {line}")));
     if let Some(allocation) = &solution.allocation {
         for block in instance.program.blocks.keys() {
             listing.block(allocation, block);
@@ -81,6 +49,30 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
         .extend(solution.notes.iter().map(|note| format!("note: {note}")));
     listing.lines.0.pop();
     listing.lines.0
+}
+
+/// A line for each way in which the problem differs from allocating the instance as it stands.
+pub fn restrictions(instance: &Instance, problem: &Problem) -> Vec<String> {
+    let mut lines = Vec::new();
+    if !problem.reserved.is_empty() {
+        let runs = problem.reserved.runs().iter();
+        let names = runs.map(|&run| instance.target.range_name(run)).join(", ");
+        lines.push(format!("reserved: {names}"));
+    }
+    let name = |value| &instance.program.values[value].name;
+    for pin in &problem.pins {
+        lines.push(format!("pinned: {} in {}", name(pin.value), pin.text));
+    }
+    if !problem.unspilled.is_empty() {
+        let names = problem.unspilled.iter().copied().map(name).join(", ");
+        lines.push(format!("never spilled: {names}"));
+    }
+    if problem.kind == Kind::Banks {
+        lines.push("bank selection: operands are banks, and nothing is destroyed".into());
+    } else if !problem.banks.is_empty() {
+        lines.push("banks were fixed first, and the status refers to those".into());
+    }
+    lines
 }
 
 /// Each ends in a line break.

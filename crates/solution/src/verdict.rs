@@ -5,10 +5,12 @@ use std::fmt;
 use oa_checker::{Fault, FaultKind};
 use oa_core::cost::{Breakdown, Cost};
 use oa_core::instance::Instance;
+use oa_core::problem::{Kind, Problem};
 use oa_core::status::{RegisterCount, Status};
 use serde::Serialize;
 
-use crate::{Certificate, Certified, Solution, check, check_certificate};
+use crate::writing::problem_tree;
+use crate::{Certificate, Certified, Solution, check, check_certificate, listing};
 
 /// `status` and `lower_bound` are the solution's own claims, which fit its cost. Only a certificate
 /// proves them.
@@ -21,6 +23,11 @@ pub struct Verdict {
     /// Whether optimality or infeasibility is proved.
     certified: bool,
     certified_bound: Option<Cost>,
+    /// What the certificate is about. The solution chooses that, so the reader has to see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<serde_json::Value>,
+    #[serde(skip)]
+    restrictions: Vec<String>,
     #[serde(skip)]
     confirmed: Option<Certified>,
     breakdown: Option<Breakdown>,
@@ -71,6 +78,8 @@ impl Verdict {
                     (certified.is_proof(), certified.bound);
                 (verdict.confirmed, verdict.verified.status) = (Some(certified), certified.status);
                 verdict.lower_bound = solution.lower_bound;
+                verdict.problem = Some(problem_tree(instance, &solution.problem));
+                verdict.restrictions = restrictions(instance, &solution.problem);
                 if let (Status::Infeasible, Some(bound)) = (solution.status, certified.bound) {
                     let message = format!(
                         "the solution claims that there is no allocation, but the certificate only proves the lower bound {bound}"
@@ -124,6 +133,8 @@ impl Verdict {
             lower_bound: breakdown.and(solution.lower_bound),
             certified: false,
             certified_bound: None,
+            problem: None,
+            restrictions: Vec::new(),
             confirmed: None,
             breakdown,
             fault: result.err().map(|fault| Reason {
@@ -134,16 +145,42 @@ impl Verdict {
     }
 }
 
+fn restrictions(instance: &Instance, problem: &Problem) -> Vec<String> {
+    let mut lines = listing::restrictions(instance, problem);
+    if problem.kind == Kind::Banks && !problem.banks.is_empty() {
+        lines.push("some operands have fixed banks".into());
+    }
+    if let Some(file) = problem.minimised {
+        let name = &instance.target.files[file].name;
+        lines.push(format!(
+            "the fewest registers of {name}, whose values are never spilled"
+        ));
+    }
+    let plain = |line: String| line.replace(char::is_control, " ");
+    lines.into_iter().map(plain).collect()
+}
+
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(fault) = &self.fault {
-            return write!(f, "invalid: {}", fault.message);
+            write!(f, "invalid: {}", fault.message)?;
+            if fault.kind == FaultKind::Certificate.name() {
+                f.write_str("\nhelp: was it made for this instance as it is now, and with this solution's options?")?;
+            }
+            return Ok(());
         }
         let mut lines = Vec::new();
         if let (Some(cost), Some(breakdown)) = (self.cost, self.breakdown) {
             lines.push(format!("valid: cost {cost}\n{breakdown}"));
         }
-        lines.extend(self.confirmed.map(|own| own.to_string()));
+        match self.confirmed {
+            Some(own) if self.restrictions.is_empty() => lines.push(own.to_string()),
+            Some(own) => lines.push(format!(
+                "{own}\nnote: that holds only for the solution's own problem:\n  {}",
+                self.restrictions.join("\n  ")
+            )),
+            None => {}
+        }
         let registers = self.claimed.registers;
         let bounds_registers = registers.is_some_and(|own| own.lower_bound > 0);
         match self

@@ -70,7 +70,7 @@ impl Serialize for Document<'_> {
     }
 }
 
-fn problem_tree(
+pub fn problem_tree(
     Instance {
         target, program, ..
     }: &Instance,

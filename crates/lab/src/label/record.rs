@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use oa_core::cost::Cost;
 use oa_core::format::FORMAT;
+use oa_core::format::member;
 use oa_core::instance::Instance;
 use oa_core::problem::Problem;
 use oa_core::status::Status;
 use oa_solution::{Certificate, Certified, Solution, check, check_certificate};
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
@@ -177,6 +179,12 @@ impl Record {
         );
         let is_below_bound =
             |&cost: &f64| solution.status == Status::Infeasible || Some(cost) < self.lower_bound;
+        let repeats = |key, own: Json| {
+            member(self.solution.get(), key).is_none_or(|text| {
+                let stated = text.parse().unwrap_or(Json::Null);
+                (stated.as_bool(), stated.as_f64()) == (own.as_bool(), own.as_f64())
+            })
+        };
         let facts = [
             (
                 self.hash == instance.content_hash(),
@@ -234,6 +242,11 @@ impl Record {
                 self.certified == certified.map(Certified::is_proof)
                     && self.certified_bound == certified.and_then(|own| own.bound).map(number),
                 "its certificate does not prove what it says is certified",
+            ),
+            (
+                repeats("certified", self.certified.into())
+                    && repeats("certified_bound", self.certified_bound.into()),
+                "its solution disagrees about what is certified",
             ),
             (
                 self.provenance.agrees_with(settings),

@@ -69,15 +69,27 @@ pub fn certify(instance: &Instance, solution: Solution, budget: &Budget) -> Solu
             .notes
             .push(format!("no bound above 0 is certified: {reason}")),
     }
-    let falls_short = solution
-        .certified()
-        .is_some_and(|own| own.status != solution.status || own.bound < solution.lower_bound);
-    if falls_short && own.is_spent() {
-        solution
-            .notes
-            .push("the search for a certificate was stopped before it ended".into());
+    if let Some(claim) = uncertified_claim(&solution) {
+        let reason = if own.is_spent() {
+            "was stopped before it ended"
+        } else {
+            "ended short of it"
+        };
+        solution.notes.push(format!(
+            "{claim} is not certified: the search for a certificate {reason}"
+        ));
     }
     solution
+}
+
+fn uncertified_claim(solution: &Solution) -> Option<&'static str> {
+    let certified = solution.certified()?;
+    match solution.status {
+        Status::Infeasible if !certified.is_proof() => Some("infeasibility"),
+        _ if certified.bound < solution.lower_bound => Some("the whole lower bound"),
+        Status::Optimal if !certified.is_proof() => Some("the number of registers"),
+        _ => None,
+    }
 }
 
 fn search(
