@@ -24,6 +24,7 @@ def solve(
     pin: Mapping[str, str] | None = None,
     no_spill: str | Sequence[str] = (),
     minimise: str | None = None,
+    reorder: bool = False,
     certificate: FilePath | None = None,
 ) -> Solution:
     """Allocates registers, as `optimal-alloc solve` does with the options of the same names.
@@ -44,6 +45,7 @@ def solve(
         "pins": [f"{value}={place}" for value, place in entries("pin", pin)],
         "no_spill": strings("no_spill", no_spill),
         "minimise": optional_string("minimise", minimise),
+        "reorder": bool(reorder),
         "certificate": None if certificate is None else path("certificate", certificate),
     }
     return _sound(_core.solve(text_or_file("instance", instance), limits, steering))

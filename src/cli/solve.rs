@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Find the fewest registers of this file that need no spill, then the least cost with those
     #[arg(long, value_name = "REGFILE", alias = "minimize")]
     minimise: Option<String>,
+    /// Also choose the order of each block's instructions, within their dependences
+    #[arg(long)]
+    reorder: bool,
     /// Select banks with this engine first, and keep each operand in those
     #[arg(long, value_name = "ENGINE", value_enum, ignore_case = true)]
     banks_first: Option<BankEngine>,
@@ -82,6 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     options.reserve = Some(arguments.reserve.join(","));
     (options.pins, options.no_spill) = (arguments.pin.clone(), arguments.no_spill.clone());
     options.minimise = arguments.minimise.clone();
+    options.reorder = arguments.reorder;
     options.certify = arguments.common.certificate.is_some();
     answer::run(
         &arguments.common,

@@ -43,6 +43,7 @@ fn locations(allocation: &mut Allocation) -> impl Iterator<Item = &mut Location>
         entries,
         blocks,
         edges,
+        orders: _,
     } = allocation;
     let steps = blocks.values_mut().chain(edges.values_mut()).flatten();
     let operands = steps.flat_map(|step| &mut step.operands);

@@ -79,6 +79,7 @@ fn confirm_claim(
     if certificate.claim == Claim::Bound(0) && certificate.registers.is_none() {
         return Ok(());
     }
+    require(!problem.reorder, "the rules hold only for the given order")?;
     let minimised = problem.minimised.filter(|_| problem.kind == Kind::Allocation);
     let limited = minimised.zip(certificate.registers);
     let has_file = limited.is_some() || certificate.registers.is_none();

@@ -6,7 +6,7 @@ use oa_core::instance::Instance;
 use oa_core::problem::Problem;
 use oa_core::status::{RegisterCount, Status};
 
-use crate::{Fault, FaultKind, replay};
+use crate::{Fault, FaultKind, replay_under};
 
 /// What is stated of an allocation.
 pub struct Claims {
@@ -26,7 +26,7 @@ impl Claims {
     ) -> Result<Breakdown, Fault> {
         let false_claim = |message: String| Err(Fault::new(FaultKind::Claim, message));
         let (target, program) = instance.under(problem);
-        let breakdown = replay(problem.kind, &target, &program, allocation)?;
+        let breakdown = replay_under(problem, &target, &program, allocation)?;
         let cost = breakdown.total();
         if cost > Cost::MAX {
             return false_claim(format!("the cost is past the limit of {}", Cost::MAX));

@@ -16,7 +16,7 @@ pub enum FaultKind {
     Relation,
     /// Locations overlap that must not.
     Overlap,
-    /// An instruction is left out, repeated or out of order.
+    /// An instruction is left out, repeated or out of order, or an order breaks a dependence.
     Order,
     /// Code is inserted after a terminator, on an edge that forbids it, or for a frozen file.
     Insertion,

@@ -3,12 +3,13 @@
 //!
 //! `replay` walks the program and adds up the cost. `registers` and `banks` are the two kinds of
 //! state that it can run on, `operands` has the rules of a form, and `saves` prices the frame.
-//! `claims` compares the result with what a solution states.
+//! `order` tests dependences, and `claims` compares the result with what a solution states.
 
 mod banks;
 mod claims;
 mod fault;
 mod operands;
+mod order;
 mod registers;
 mod replay;
 mod saves;
@@ -17,7 +18,7 @@ pub use claims::Claims;
 pub use fault::{Fault, FaultKind};
 use oa_core::allocation::Allocation;
 use oa_core::cost::Breakdown;
-use oa_core::problem::Kind;
+use oa_core::problem::{Kind, Problem};
 use oa_core::program::Program;
 use oa_core::target::{Form, Location, Target};
 
@@ -26,14 +27,33 @@ pub fn suits(target: &Target, form: &Form, at: &[Location]) -> bool {
     operands::check(target, form, at).is_ok()
 }
 
-/// The cost of an allocation, or the first rule that it breaks.
+/// The cost of an allocation in the given order, or the first rule that it breaks.
 pub fn replay(
     kind: Kind,
     target: &Target,
     program: &Program,
     allocation: &Allocation,
 ) -> Result<Breakdown, Fault> {
-    match kind {
+    let problem = Problem {
+        kind,
+        ..Problem::default()
+    };
+    replay_under(&problem, target, program, allocation)
+}
+
+/// The same in any order that the problem allows. The target and the program must have its
+/// restrictions already.
+pub fn replay_under(
+    problem: &Problem,
+    target: &Target,
+    program: &Program,
+    allocation: &Allocation,
+) -> Result<Breakdown, Fault> {
+    if !problem.reorder && !allocation.orders.is_empty() {
+        let message = "a block has another `order`, but the problem has no `reorder`";
+        return Err(Fault::new(FaultKind::Order, message));
+    }
+    match problem.kind {
         Kind::Allocation => replay::replay::<registers::RegisterState>(target, program, allocation),
         Kind::Banks => replay::replay::<banks::BankState>(target, program, allocation),
     }

@@ -1,7 +1,7 @@
 //! Runs an allocation's steps on the machine's state, and adds up what they cost.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
@@ -9,7 +9,7 @@ use oa_core::cost::{Breakdown, Cost, Frequency};
 use oa_core::program::{Block, Edge, Frozen, Inst, Origin, Program, Value};
 use oa_core::target::{Location, MoveId, Op, Target, TypeId};
 
-use super::{Fault, FaultKind, saves};
+use super::{Fault, FaultKind, order, saves};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -57,7 +57,13 @@ pub fn replay<M: MachineState>(
         allocation,
         cost: Breakdown::default(),
         written: BTreeSet::new(),
+        ranks: HashMap::new(),
     };
+    for (&block, own) in &allocation.orders {
+        let site = format!("block `{}`, order", program.blocks[block].label);
+        let ranks = order::check(target, program, block, own).map_err(|fault| fault.at(site))?;
+        replay.ranks.extend(ranks);
+    }
     for &block in &program.dominance.order {
         replay.block::<M>(block)?;
     }
@@ -74,6 +80,8 @@ struct Replay<'a> {
     allocation: &'a Allocation,
     cost: Breakdown,
     written: BTreeSet<Location>,
+    /// The position of each instruction in a block that is reordered.
+    ranks: HashMap<Inst, usize>,
 }
 
 /// Where a step stands: in or after `block`, with `passed` of its instructions behind it.
@@ -147,7 +155,7 @@ impl<'a> Replay<'a> {
     /// How many of the block's instructions lie before each step. Where pure ones are left out,
     /// inserted code counts as coming after them, which lets it rematerialise them.
     fn positions(&self, block: Block, steps: &[Step]) -> Result<Vec<usize>, Fault> {
-        let insts = &self.program.blocks[block].insts;
+        let insts = self.allocation.order(self.program, block);
         let mut positions = Vec::new();
         // The first instruction that has neither run nor been left out.
         let mut next = 0;
@@ -288,12 +296,14 @@ impl<'a> Replay<'a> {
     /// Only a pure instruction can be run again, and only where every path has passed it.
     fn check_remat(&self, inst: Inst, position: Position) -> Result<(), Fault> {
         let data = &self.program.insts[inst];
-        let dominates = if data.block == position.block {
+        let dominates = if data.block != position.block {
+            self.program.dominance.dominates(data.block, position.block)
+        } else if let Some(&rank) = self.ranks.get(&inst) {
+            rank < position.passed
+        } else {
             self.program.blocks[data.block].insts[..position.passed]
                 .binary_search(&inst)
                 .is_ok()
-        } else {
-            self.program.dominance.dominates(data.block, position.block)
         };
         let problem = match (self.op(inst).pure, dominates) {
             (true, true) => return Ok(()),

@@ -1,5 +1,7 @@
 //! What every engine returns: the allocated program.
 
+use std::collections::BTreeMap;
+
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
@@ -13,9 +15,17 @@ pub struct Allocation {
     /// Each block's instructions and inserted code, in order.
     pub blocks: SecondaryMap<Block, Vec<Step>>,
     pub edges: SecondaryMap<Edge, Vec<Step>>,
+    /// All the instructions of each block that is reordered, those that are left out too.
+    pub orders: BTreeMap<Block, Vec<Inst>>,
 }
 
 impl Allocation {
+    pub fn order<'a>(&'a self, program: &'a Program, block: Block) -> &'a [Inst] {
+        self.orders
+            .get(&block)
+            .unwrap_or(&program.blocks[block].insts)
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.blocks.values().chain(self.edges.values()).flatten()
     }

@@ -26,6 +26,8 @@ pub struct Problem {
     pub unspilled: BTreeSet<Value>,
     /// As few registers of this file as can be come first, and its values are never in memory.
     pub minimised: Option<FileId>,
+    /// Each block's instructions may run in any order that keeps their dependences.
+    pub reorder: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

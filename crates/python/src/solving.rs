@@ -26,6 +26,7 @@ pub struct Steering {
     pins: Vec<String>,
     no_spill: Vec<String>,
     minimise: Option<String>,
+    reorder: bool,
     certificate: Option<PathBuf>,
 }
 
@@ -88,6 +89,7 @@ pub fn solve(
         pins,
         no_spill,
         minimise,
+        reorder,
         certificate,
     } = steering;
     if !(0.0..=100.0).contains(&gap) {
@@ -102,6 +104,7 @@ pub fn solve(
     options.pins = pins;
     options.no_spill = no_spill;
     options.minimise = minimise;
+    options.reorder = reorder;
     options.certify = certificate.is_some();
     answer(
         py,

@@ -107,6 +107,9 @@ pub struct Options {
     /// A register file. Finds the fewest of its registers that do without spilling its values,
     /// then the least cost with those.
     pub minimise: Option<String>,
+    /// Also choose the order of each block's instructions, within their dependences. The status and
+    /// the bound then hold for all orders.
+    pub reorder: bool,
     /// Also search for a [certificate](Solution::certificate). The search for the answer then has half
     /// of the budget.
     #[cfg(feature = "exact")]

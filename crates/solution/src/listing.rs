@@ -1,12 +1,15 @@
 //! The listing for people: annotated assembly, then the verdict and the cost by kind.
 
+use std::collections::HashSet;
+use std::iter::successors;
+
 use itertools::Itertools;
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::budget::checkpoint;
 use oa_core::cost::{Breakdown, Cost, Frequency, MoveKind};
 use oa_core::instance::Instance;
 use oa_core::problem::{Kind, Problem};
-use oa_core::program::{Block, Edge};
+use oa_core::program::{Block, Edge, Inst};
 use oa_core::status::{RegisterCount, Status};
 use oa_core::target::{Form, Location};
 
@@ -19,6 +22,7 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
     let mut listing = Listing {
         instance,
         kind: solution.problem.kind,
+        moved: HashSet::new(),
         lines: Lines::default(),
     };
     listing
@@ -29,6 +33,11 @@ pub fn write(instance: &Instance, solution: &Solution, breakdown: Option<Breakdo
         .lines
         .extend(restrictions.map(|line| format!("; {line}")));
     if let Some(allocation) = &solution.allocation {
+        listing.moved = allocation
+            .orders
+            .values()
+            .flat_map(|own| moved(own))
+            .collect();
         for block in instance.program.blocks.keys() {
             listing.block(allocation, block);
         }
@@ -72,7 +81,28 @@ pub fn restrictions(instance: &Instance, problem: &Problem) -> Vec<String> {
     } else if !problem.banks.is_empty() {
         lines.push("banks were fixed first, and the status refers to those".into());
     }
+    if problem.reorder {
+        lines.push("in any order that keeps the dependences".into());
+    }
     lines
+}
+
+/// The fewest instructions that have to move: all but a longest rising subsequence.
+fn moved(order: &[Inst]) -> impl Iterator<Item = Inst> {
+    // For each length, the position at which the lowest such subsequence ends.
+    let (mut ends, mut previous) = (Vec::<usize>::new(), Vec::new());
+    for (position, &inst) in order.iter().enumerate() {
+        let length = ends.partition_point(|&end| order[end] < inst);
+        previous.push(length.checked_sub(1).map(|shorter| ends[shorter]));
+        match ends.get_mut(length) {
+            Some(end) => *end = position,
+            None => ends.push(position),
+        }
+    }
+    let kept: HashSet<_> = successors(ends.last().copied(), |&own| previous[own]).collect();
+    (0..order.len())
+        .filter(move |own| !kept.contains(own))
+        .map(|own| order[own])
 }
 
 /// Each ends in a line break.
@@ -185,6 +215,7 @@ fn what_if(solution: &Solution) -> Option<String> {
 struct Listing<'a> {
     instance: &'a Instance,
     kind: Kind,
+    moved: HashSet<Inst>,
     lines: Lines,
 }
 
@@ -234,10 +265,10 @@ impl Listing<'_> {
         let (mark, mnemonic, mut remarks) = match step.action {
             Action::Run { inst, .. } | Action::Remat { inst, .. } => {
                 let data = &program.insts[inst];
-                let (mark, prefix) = if matches!(step.action, Action::Run { .. }) {
-                    (' ', "")
-                } else {
-                    ('+', "remat ")
+                let (mark, prefix) = match step.action {
+                    Action::Run { .. } if self.moved.contains(&inst) => ('~', "moved: "),
+                    Action::Run { .. } => (' ', ""),
+                    _ => ('+', "remat "),
                 };
                 let name = target.ops[data.op].name.as_str();
                 let mnemonic = [name]

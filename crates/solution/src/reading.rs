@@ -179,8 +179,17 @@ impl<'a> Reader<'a> {
     fn block(&self, outline: &Outline, block: Block, allocation: &mut Allocation) -> Parsed<()> {
         let program = &self.instance.program;
         let (data, tree) = (&program.blocks[block], json::parse(&outline.rest)?);
-        let fields = Json(&tree).fields(&["name", "entry", "steps", "edges"])?;
+        let fields = Json(&tree).fields(&["name", "order", "entry", "steps", "edges"])?;
         expect_label(&fields, "name", &data.label)?;
+        if let Some(list) = fields.get("order") {
+            let lines = list.list()?.into_iter();
+            let order: Vec<_> = lines
+                .map(|line| problem::instruction(program, block, line))
+                .try_collect()?;
+            if order != data.insts {
+                allocation.orders.insert(block, order);
+            }
+        }
         for (location, value) in fields.entries("entry")? {
             for value in if self.kind == Kind::Banks {
                 value.list()?

@@ -118,6 +118,9 @@ pub fn problem_tree(
     }
     let mut tree =
         json!({ "kind": problem.kind.name(), "objective": "cost", "restrictions": restrictions });
+    if problem.reorder {
+        tree["reorder"] = json!(true);
+    }
     if let Some(file) = problem.minimised {
         (tree["objective"], tree["file"]) = (json!("registers"), json!(target.files[file].name));
     }
@@ -181,6 +184,10 @@ impl Serialize for BlockPart<'_> {
         };
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", &data.label)?;
+        if let Some(order) = allocation.orders.get(&block) {
+            let lines = order.iter().map(|&inst| program.insts[inst].line);
+            map.serialize_entry("order", &lines.collect_vec())?;
+        }
         map.serialize_entry("entry", &entry)?;
         map.serialize_entry("steps", &steps(instance, kind, &allocation.blocks[block]))?;
         map.serialize_entry("edges", &Lazy(|| data.outgoing.iter().map(edge)))?;

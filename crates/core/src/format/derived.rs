@@ -104,6 +104,7 @@ pub fn in_parts(target: &Target, op: &Op, counts: &[usize]) -> Result<Op, usize>
         name: op.name.clone(),
         pure: op.pure && forms[0].def_count == 1,
         terminator: op.terminator,
+        effects: op.effects.clone(),
         forms,
         flags: Vec::new(),
         is_derived: true,

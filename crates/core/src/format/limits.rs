@@ -13,6 +13,8 @@ pub const OPERANDS: usize = 4096;
 pub const QUOTA_CASES: u64 = 256;
 /// The combinations of steps in all files' `occupancy_cost`.
 pub const OCCUPANCY_TIERS: u64 = 4096;
+/// The names in an op's `reads`, and in its `writes`.
+pub const EFFECTS: usize = 256;
 pub const LANES: u64 = 32;
 pub const SAVE_GROUPS: usize = 256;
 /// Those of them that have an unlimited file.

@@ -14,6 +14,7 @@ pub mod json;
 pub mod limits;
 mod moves;
 pub mod names;
+mod ordering;
 pub mod outline;
 mod parts;
 pub mod problem;

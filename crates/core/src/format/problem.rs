@@ -11,14 +11,18 @@ use crate::target::{FileId, Location, Target};
 
 /// Anything unknown here is refused: ignoring it would check the answer to another question.
 pub fn read(instance: &Instance, json: Json) -> Parsed<Problem> {
-    let fields = json.fields(&["kind", "objective", "file", "restrictions"])?;
+    let fields = json.fields(&["kind", "objective", "file", "reorder", "restrictions"])?;
     let kind = fields.optional("kind", |json| {
         json.keyword("problem", &Kind::ALL.map(Kind::name))
     })?;
     let mut problem = Problem {
         kind: Kind::ALL[kind.unwrap_or(0)],
+        reorder: fields.flag("reorder", false)?,
         ..Problem::default()
     };
+    if problem.reorder && problem.kind == Kind::Banks {
+        return Err(json.complain("bank selection keeps the order", "remove `reorder`"));
+    }
     if fields.optional("objective", |json| {
         json.keyword("objective", &["cost", "registers"])
     })? == Some(1)

@@ -11,7 +11,7 @@ use super::names::{Names, check_name};
 use super::parts::Parts;
 use super::target::{INSTRUCTION_SYNTAX, NamedTarget};
 use super::text::Text;
-use super::{frozen, limits};
+use super::{frozen, limits, ordering};
 use crate::budget::checkpoint;
 use crate::cost::{Cost, Frequency};
 use crate::program::source::{
@@ -77,7 +77,16 @@ pub fn read<'a>(json: Json<'a>, target: &mut NamedTarget) -> Parsed<SourceProgra
         return Err(list.complain(TOO_LONG, format!("the limit is {}", limits::INSTRUCTIONS)));
     }
     for json in list.list()? {
-        let fields = json.fields(&["name", "freq", "params", "code", "next", "frozen", "frame"])?;
+        let fields = json.fields(&[
+            "name",
+            "freq",
+            "params",
+            "code",
+            "next",
+            "frozen",
+            "frame",
+            "dependences",
+        ])?;
         let name = fields.optional("name", Json::text)?;
         if let Some(name) = name {
             names.define(name.text, name, source.next_key())?;
@@ -92,6 +101,7 @@ pub fn read<'a>(json: Json<'a>, target: &mut NamedTarget) -> Parsed<SourceProgra
             params: read_each(&fields.texts("params")?, mention)?,
             may_start_frame: fields.flag("frame", false)?,
             frozen: frozen::gaps(&fields, &code, target)?,
+            stated_order: ordering::stated(&fields, &code)?,
             code,
             next: Vec::new(),
         });

@@ -6,7 +6,7 @@ use super::json::{Fields, Json};
 use super::names::{Names, check_name};
 use super::registers::RegisterNames;
 use super::text::Text;
-use super::{check_version, files, moves, saves};
+use super::{check_version, files, moves, ordering, saves};
 use crate::target::{Form, Op, OpId, Target, Type, TypeId};
 
 pub const INSTRUCTION_SYNTAX: &[&str] = &[",", "=", ":"];
@@ -72,7 +72,10 @@ pub fn read(json: Json) -> Parsed<NamedTarget> {
 }
 
 fn read_op(reader: &FormReader, name: Text, json: Json) -> Parsed<Op> {
-    let keys = [&FORM_KEYS[..], &["forms", "pure", "flags", "terminator"]];
+    let keys = [
+        &FORM_KEYS[..],
+        &["forms", "pure", "flags", "terminator", "effects"],
+    ];
     let fields = json.fields(&keys.concat())?;
     let forms = match fields.get("forms") {
         Some(list) => read_alternatives(reader, &fields, list)?,
@@ -100,6 +103,7 @@ fn read_op(reader: &FormReader, name: Text, json: Json) -> Parsed<Op> {
         forms,
         pure: pure && flags.is_empty(),
         terminator,
+        effects: ordering::effects(&fields, pure)?,
         flags,
         is_derived: false,
     })

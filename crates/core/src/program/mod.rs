@@ -5,7 +5,9 @@ mod frozen;
 pub mod source;
 mod ssa;
 
-use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use std::collections::BTreeSet;
+
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 pub use dominance::Dominance;
 pub use frozen::Frozen;
 use petgraph::unionfind::UnionFind;
@@ -44,6 +46,16 @@ pub struct Program {
     pub frames: Vec<Block>,
     /// If the frame is confined to the only one of those, what [`Frozen::unframed`] is elsewhere.
     pub unframed: RegisterSet,
+    pub stated_orders: SecondaryMap<Block, StatedOrder>,
+}
+
+/// What keeps a block's instructions in order, besides values and effects. They go by their lines.
+#[derive(Clone, Debug, Default)]
+pub struct StatedOrder {
+    /// The first stays before the second.
+    pub dependences: Vec<[usize; 2]>,
+    /// Where a frozen region begins or ends.
+    pub borders: BTreeSet<usize>,
 }
 
 #[derive(Clone, Debug)]

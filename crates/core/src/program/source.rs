@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
 
-use super::{Block, Frozen};
+use super::{Block, Frozen, StatedOrder};
 use crate::cost::Frequency;
 use crate::target::{OpId, TypeId};
 
@@ -29,6 +29,7 @@ pub struct SourceBlock<'a> {
     pub code: Vec<SourceLine<'a>>,
     pub next: Vec<SourceEdge<'a>>,
     pub frozen: Vec<Frozen>,
+    pub stated_order: StatedOrder,
     pub may_start_frame: bool,
 }
 

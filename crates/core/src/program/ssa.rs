@@ -55,6 +55,10 @@ pub fn to_ssa<'a>(source: &SourceProgram<'a>) -> Result<Program, SsaError<'a>> {
                 .filter(|&own| source[own].may_start_frame),
         ),
         unframed: RegisterSet::EMPTY,
+        stated_orders: source
+            .iter()
+            .map(|(block, data)| (block, data.stated_order.clone()))
+            .collect(),
     };
 
     let mut renamer = Renamer {

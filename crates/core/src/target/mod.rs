@@ -92,10 +92,19 @@ pub struct Op {
     pub forms: Vec<Form>,
     pub pure: bool,
     pub terminator: bool,
+    /// `None` makes it a barrier, which no instruction crosses.
+    pub effects: Option<Effects>,
     /// Defs that only come with the result. Where they are `_`, a derived op that is pure stands in.
     pub flags: Vec<usize>,
     /// Whether it stands in for the op of its name, with operands in parts or without its flags.
     pub is_derived: bool,
+}
+
+/// What an op reads and writes besides its operands, in lower case.
+#[derive(Clone, Debug, Default)]
+pub struct Effects {
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
 }
 
 impl Target {

@@ -96,6 +96,7 @@ pub fn allows(task: &Task, proved_for: &[Feature]) -> bool {
                   forms,
                   pure,
                   terminator,
+                  effects: _,
                   flags: _,
                   is_derived: _,
               }: &Op| {

@@ -122,6 +122,7 @@ pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
         forms: vec![form],
         pure: false,
         terminator: false,
+        effects: None,
         flags: Vec::new(),
         is_derived: false,
     });

@@ -98,7 +98,7 @@ impl Driver<'_> {
         Ok(solution_of(incumbent.known()))
     }
 
-    fn solution(self, problem: &Problem, engine: &str, known: &Knowledge) -> Solution {
+    pub(super) fn solution(self, problem: &Problem, engine: &str, known: &Knowledge) -> Solution {
         let mut solution = Solution {
             instance: self.instance.fingerprint,
             problem: problem.clone(),

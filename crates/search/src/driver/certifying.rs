@@ -97,6 +97,9 @@ fn search(
     solution: &Solution,
     budget: &Budget,
 ) -> Result<Option<format::Certificate>, String> {
+    if solution.problem.reorder {
+        return Err("the rules hold only for the given order".into());
+    }
     let prove = |problem: &Problem, claim: Claim, budget: &Budget| {
         let Ok((target, program)) = budget.guard(|| instance.under(problem)) else {
             return Ok(None);

@@ -11,6 +11,8 @@
 //! | `fewest_registers` | `fewest` | bisects on the number of registers |
 //! | `price_pins` | `what_if` | solves without the pins, and then with them |
 //! | `allocate` | here | finds the least cost of one problem |
+//! | `allocate_by_orders` | `reordering` | takes one permuted program after another |
+//! | `allocate_in_order` | here | finds the least cost in the given order |
 //! | `allocate_by_tiers` | `tiers` | takes occupancy costs and frames apart into problems without any |
 //! | `allocate_by_engines` | `engines` | runs the engines, which report to the incumbent |
 //! | `team::run` | `team` | runs `auto`'s search for a bound beside its search for allocations |
@@ -26,6 +28,7 @@ pub(crate) mod banks;
 pub(crate) mod certifying;
 mod engines;
 mod fewest;
+mod reordering;
 mod start;
 #[cfg(feature = "exact")]
 mod team;
@@ -120,6 +123,7 @@ impl Driver<'_> {
                 .as_ref()
                 .map(|name| read_file_name(instance, name, "--minimise"))
                 .transpose()?,
+            reorder: options.reorder,
             ..free
         };
         let start = self.start_under(&problem)?;
@@ -131,6 +135,12 @@ impl Driver<'_> {
         };
         #[cfg(feature = "exact")]
         if let Some(bank_options) = &options.banks_first {
+            if options.reorder {
+                return Err(Diagnostic::general(
+                    "banks cannot be selected first if instructions may move".into(),
+                    "leave out `--banks-first` or `--reorder`",
+                ));
+            }
             return self.solve_banks_first(problem, bank_options, start, &mut observer);
         }
         if is_what_if(&problem) {
@@ -158,6 +168,18 @@ impl Driver<'_> {
     /// The least cost under a problem's restrictions, which replace those of the options. `start`
     /// must be valid.
     fn allocate(
+        self,
+        problem: &Problem,
+        start: Option<Allocation>,
+        observer: Observer,
+    ) -> Result<Solution, Diagnostic> {
+        if problem.reorder {
+            return self.allocate_by_orders(problem, start, observer);
+        }
+        self.allocate_in_order(problem, start, observer)
+    }
+
+    fn allocate_in_order(
         self,
         problem: &Problem,
         start: Option<Allocation>,

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use oa_checker::{Fault, replay};
+use oa_analysis::Knowledge;
+use oa_checker::{Fault, replay_under};
 use oa_core::allocation::Allocation;
 use oa_core::cost::Cost;
 use oa_core::format::Diagnostic;
@@ -21,10 +22,37 @@ impl Driver<'_> {
         start: Option<Allocation>,
         observer: Observer,
     ) -> Result<(), Diagnostic> {
+        if problem.reorder {
+            observer(&self.solution_of_start(problem, start));
+            return Ok(());
+        }
         self.answer(problem, self.options.engine.name(), start, observer, |_| {
             Ok(())
         })?;
         Ok(())
+    }
+
+    /// What is known before any search.
+    pub(super) fn solution_of_start(
+        self,
+        problem: &Problem,
+        start: Option<Allocation>,
+    ) -> Solution {
+        let blank = self.solution(problem, self.options.engine.name(), &Knowledge::default());
+        self.or_start(blank, start)
+    }
+
+    fn or_start(self, mut solution: Solution, start: Option<Allocation>) -> Solution {
+        if solution.status == Status::Unknown
+            && let Some(allocation) = start
+            && let Ok(cost) = self.price(&solution.problem, &allocation)
+            && cost <= Cost::MAX
+        {
+            solution.status = Status::Feasible;
+            solution.cost = Some(cost);
+            solution.allocation = Some(Arc::new(allocation));
+        }
+        solution
     }
 
     /// [`Self::answer`], within the accepted gap and never worse than the start.
@@ -35,7 +63,7 @@ impl Driver<'_> {
         observer: Observer,
         engines: impl Engines,
     ) -> Result<Solution, Diagnostic> {
-        let mut solution = self.answer(
+        let solution = self.answer(
             problem,
             self.options.engine.name(),
             start.clone(),
@@ -46,16 +74,7 @@ impl Driver<'_> {
             },
         )?;
         // A limit may end the search before it has even taken the start over.
-        if solution.status == Status::Unknown
-            && let Some(allocation) = start
-            && let Ok(cost) = self.price(problem, &allocation)
-            && cost <= Cost::MAX
-        {
-            solution.status = Status::Feasible;
-            solution.cost = Some(cost);
-            solution.allocation = Some(Arc::new(allocation));
-        }
-        Ok(solution)
+        Ok(self.or_start(solution, start))
     }
 
     /// Only the start's allocation counts; what it claims is not believed.
@@ -83,6 +102,6 @@ impl Driver<'_> {
 
     fn price(self, problem: &Problem, allocation: &Allocation) -> Result<Cost, Fault> {
         let (target, program) = self.instance.under(problem);
-        Ok(replay(problem.kind, &target, &program, allocation)?.total())
+        Ok(replay_under(problem, &target, &program, allocation)?.total())
     }
 }
