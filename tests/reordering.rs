@@ -334,3 +334,19 @@ fn another_order_needs_fewer_registers() {
         assert_eq!(solution.certified().unwrap().is_proof(), !reorder);
     }
 }
+
+#[test]
+fn an_order_past_the_limit_of_costs_does_not_end_the_search() {
+    let mut json = tied();
+    json["target"]["moves"][0]["cost"] = json!(1_u64 << 53);
+    assert_eq!(solved(&read(&json), |_| {}).cost(), Some(Cost::ZERO));
+}
+
+#[test]
+fn an_accepted_gap_is_noted() {
+    let solution = solved(&read(&tied()), |options| options.gap = 1.0);
+    assert_eq!(
+        solution.notes(),
+        ["the search ended within the accepted gap"]
+    );
+}

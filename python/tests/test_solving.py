@@ -135,3 +135,9 @@ def test_a_certificate_is_written_and_confirmed(root, tmp_path):
     false = json.loads(certificate.read_text()) | {"claim": {"thousandths": 10**6}}
     assert optimal_alloc.check(instance, solution, certificate=false)["fault"]["kind"] == "certificate"
     assert optimal_alloc.label(instance, tmp_path / "set", certify=True)["certified"] == 1
+
+
+def test_a_reordered_solution_records_its_problem(case):
+    solution = optimal_alloc.solve(case, reorder=True)
+    assert solution["problem"]["reorder"] is True
+    assert optimal_alloc.check(case, solution)["valid"]

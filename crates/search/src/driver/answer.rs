@@ -13,7 +13,7 @@ use oa_solution::Solution;
 use super::{Driver, Observer};
 
 pub const STOPPED: &str = "the search was stopped before it ended";
-const WITHIN_GAP: &str = "the search ended within the accepted gap";
+pub const WITHIN_GAP: &str = "the search ended within the accepted gap";
 pub const TOO_LARGE: &str = "the search ended when it grew too large for the memory limit";
 
 /// Work that reports to an incumbent.

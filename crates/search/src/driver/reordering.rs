@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use oa_checker::replay_under;
 use oa_core::allocation::Allocation;
-use oa_core::budget::Budget;
+use oa_core::budget::Overrun;
 use oa_core::cost::Cost;
 use oa_core::format::Diagnostic;
 use oa_core::instance::Instance;
@@ -17,15 +17,19 @@ use oa_core::problem::Problem;
 use oa_core::status::Status;
 use oa_solution::Solution;
 
-use super::{Driver, Observer, STOPPED};
-use crate::Engine;
+use super::answer::WITHIN_GAP;
+use super::{Driver, Observer, STOPPED, TOO_LARGE};
 use crate::orders::{self, Dependences, Nearest, Order, Permutation};
+use crate::{Engine, Options};
 
 /// The given order, a start's and the scheduler's each take one of so many parts of what is left.
 const PARTS_PER_CHOSEN: u32 = 2;
 const PARTS_PER_OTHER: u32 = 8;
 /// Once a distant order is proved optimal, so many near ones may still replace it.
 const NEAR_ORDERS: usize = 64;
+
+/// The orders that are remembered may take one of so many parts of the memory.
+const PARTS_OF_MEMORY: usize = 8;
 
 impl Driver<'_> {
     pub(super) fn allocate_by_orders(
@@ -36,8 +40,10 @@ impl Driver<'_> {
     ) -> Result<Solution, Diagnostic> {
         let mut search = OrderSearch {
             driver: self,
+            is_distant: start.is_some(),
             best: self.solution_of_start(problem, start),
-            is_distant: false,
+            is_too_large: false,
+            refusal: None,
             observer,
         };
         if self.proves() {
@@ -54,14 +60,11 @@ impl Driver<'_> {
             };
             (restricted, dependences)
         });
-        if let Ok((restricted, dependences)) = prepared {
-            search.run(&restricted, &dependences)?;
+        match prepared {
+            Ok((restricted, dependences)) => search.run(&restricted, &dependences),
+            Err(overrun) => search.is_too_large = matches!(overrun, Overrun::Memory),
         }
-        let mut best = search.best;
-        if matches!(best.status, Status::Feasible | Status::Unknown) && self.budget.is_spent() {
-            best.notes.push(STOPPED.into());
-        }
-        Ok(best)
+        search.conclude()
     }
 
     fn proves(self) -> bool {
@@ -75,21 +78,41 @@ struct OrderSearch<'a, 'o> {
     best: Solution,
     /// Whether a nearer order than the best one may be untried.
     is_distant: bool,
+    is_too_large: bool,
+    /// Of an order whose cost is past the limit. It matters only if no order has an answer.
+    refusal: Option<Diagnostic>,
     observer: Observer<'o>,
 }
 
 impl OrderSearch<'_, '_> {
-    fn run(&mut self, restricted: &Instance, dependences: &Dependences) -> Result<(), Diagnostic> {
+    fn run(&mut self, restricted: &Instance, dependences: &Dependences) {
         let (budget, program) = (self.driver.budget, &restricted.program);
         let given = orders::given(program);
         let mut others = Nearest::new(program, dependences).peekable();
         if others.peek().is_none() {
-            self.solve(restricted, &given, budget, true)?;
-            return Ok(());
+            self.solve(restricted, &given, self.driver, true);
+            return;
         }
 
-        self.is_distant = self.best.allocation.is_some();
-        let bound = self.solve_near(restricted, &given, PARTS_PER_CHOSEN)?;
+        // A first allocation may take the whole budget, as it does without reordering.
+        let mut parts = 1;
+        if self.driver.proves() {
+            let options = &Options {
+                engine: Engine::Greedy,
+                ..self.driver.options.clone()
+            };
+            self.solve(
+                restricted,
+                &given,
+                Driver {
+                    options,
+                    ..self.driver
+                },
+                false,
+            );
+            parts = PARTS_PER_CHOSEN;
+        }
+        let bound = self.solve_near(restricted, &given, parts);
         let started = self
             .best
             .allocation
@@ -100,38 +123,37 @@ impl OrderSearch<'_, '_> {
         for order in started.into_iter().chain(scheduled.ok()).dedup() {
             let cost = self.best.cost;
             if order != given && !self.is_content() {
-                self.solve(restricted, &order, &budget.share(PARTS_PER_CHOSEN), false)?;
+                self.solve_within(restricted, &order, parts);
             }
             self.is_distant |= self.best.cost != cost;
         }
         if !self.driver.proves() {
-            return Ok(());
+            return;
         }
 
+        // Each is kept twice.
+        let most_orders = budget.memory_limit() / PARTS_OF_MEMORY / (2 * size_of_val(&given[..]));
         // The orders that are not ruled out, with their bounds.
         let mut open = Vec::from_iter(bound.map(|bound| (bound, given)));
         for (tried, order) in others.enumerate() {
             let may_come_nearer =
                 self.is_distant && self.best.status == Status::Optimal && tried < NEAR_ORDERS;
-            if budget.is_spent() || (self.is_content() && !may_come_nearer) {
-                return Ok(());
+            self.is_too_large |= tried > most_orders;
+            if self.is_stopped() || (self.is_content() && !may_come_nearer) {
+                return;
             }
-            let bound = self.solve_near(restricted, &order, PARTS_PER_OTHER)?;
+            let bound = self.solve_near(restricted, &order, PARTS_PER_OTHER);
             open.extend(
                 bound
                     .filter(|&own| self.is_below_best(own))
                     .map(|own| (own, order)),
             );
         }
-        self.close(restricted, open)
+        self.close(restricted, open);
     }
 
     /// With every order tried, gives the rest of the budget to those that may still be cheaper.
-    fn close(
-        &mut self,
-        restricted: &Instance,
-        mut open: Vec<(Cost, Order)>,
-    ) -> Result<(), Diagnostic> {
+    fn close(&mut self, restricted: &Instance, mut open: Vec<(Cost, Order)>) {
         let mut least_retried = None;
         open.sort_by_key(|own| Reverse(own.0));
         loop {
@@ -139,55 +161,60 @@ impl OrderSearch<'_, '_> {
             let bounds = [open.last().map(|own| own.0), least_retried, self.best.cost];
             self.raise(bounds.into_iter().flatten().min());
             self.show();
-            let is_over = self.is_content() || self.driver.budget.is_spent();
+            let is_over = self.is_content() || self.is_stopped();
             let Some((bound, order)) = open.pop().filter(|_| !is_over) else {
-                return Ok(());
+                return;
             };
-            let share = self.driver.budget.share(open.len() as u32 + 1);
-            let retried = self.solve(restricted, &order, &share, false)?;
-            least_retried = retried
-                .map(|own| own.max(bound))
-                .into_iter()
-                .chain(least_retried)
-                .min();
+            let retried = self.solve_within(restricted, &order, open.len() as u32 + 1);
+            let retried = bound_of(&retried).map(|own| own.max(bound));
+            least_retried = retried.into_iter().chain(least_retried).min();
         }
     }
 
-    /// For an order that is no further than any untried one. It wins against an equal that is distant.
-    fn solve_near(
-        &mut self,
-        restricted: &Instance,
-        order: &Order,
-        parts: u32,
-    ) -> Result<Option<Cost>, Diagnostic> {
-        let share = self.driver.budget.share(parts);
-        let solution = self.attempt(restricted, order, &share, false)?;
+    fn conclude(mut self) -> Result<Solution, Diagnostic> {
+        let note = match self.best.status {
+            Status::Unknown if let Some(refusal) = self.refusal.take() => return Err(refusal),
+            Status::Optimal | Status::Infeasible => None,
+            _ if self.is_content() => Some(WITHIN_GAP),
+            _ if self.is_too_large => Some(TOO_LARGE),
+            _ => self.is_stopped().then_some(STOPPED),
+        };
+        self.best.notes.extend(note.map(String::from));
+        Ok(self.best)
+    }
+
+    /// For an order that is no further than any untried one, and so wins against a distant equal.
+    /// Returns its bound.
+    fn solve_near(&mut self, restricted: &Instance, order: &Order, parts: u32) -> Option<Cost> {
+        let solution = self.solve_within(restricted, order, parts);
         let wins = solution.cost.is_some() && solution.cost == self.best.cost;
         if wins && std::mem::take(&mut self.is_distant) {
             self.adopt(&solution, &Permutation::new(&restricted.program, order));
         }
-        Ok(bound_of(&solution))
+        bound_of(&solution)
     }
 
-    /// Returns the order's bound, or `None` if it is infeasible.
+    fn solve_within(&mut self, restricted: &Instance, order: &Order, parts: u32) -> Solution {
+        let budget = &self.driver.budget.share(parts);
+        self.solve(
+            restricted,
+            order,
+            Driver {
+                budget,
+                ..self.driver
+            },
+            false,
+        )
+    }
+
+    /// Returns a solution of the permuted program. If it `is_only`, its bound holds for all orders.
     fn solve(
         &mut self,
         restricted: &Instance,
         order: &Order,
-        budget: &Budget,
+        driver: Driver,
         is_only: bool,
-    ) -> Result<Option<Cost>, Diagnostic> {
-        Ok(bound_of(&self.attempt(restricted, order, budget, is_only)?))
-    }
-
-    /// Returns a solution of the permuted program.
-    fn attempt(
-        &mut self,
-        restricted: &Instance,
-        order: &Order,
-        budget: &Budget,
-        is_only: bool,
-    ) -> Result<Solution, Diagnostic> {
+    ) -> Solution {
         let given = &restricted.program;
         let permutation = Permutation::new(given, order);
         let instance = &Instance {
@@ -200,13 +227,16 @@ impl OrderSearch<'_, '_> {
             .as_deref()
             .filter(|own| orders::of(given, own) == *order);
         let start = start.map(|own| permutation.apply(own.clone()));
-        // The instance, its restricted copy and the permuted one are all held.
-        let budget = &budget.holding(2 * instance.bytes);
-        let driver = Driver {
-            instance,
-            budget,
-            ..self.driver
-        };
+        // The instance and its restricted copy are held beside the permuted one.
+        let budget = &driver.budget.holding(2 * instance.bytes);
+        let (driver, problem) = (
+            Driver {
+                instance,
+                budget,
+                ..driver
+            },
+            Problem::default(),
+        );
         let mut learn = |solution: &Solution| {
             let is_cheaper = solution.cost.is_some_and(|own| self.is_below_best(own));
             if is_cheaper {
@@ -219,20 +249,29 @@ impl OrderSearch<'_, '_> {
                 self.show();
             }
         };
-        let solution = driver.allocate_in_order(&Problem::default(), start, &mut learn)?;
+        let solution = match driver.allocate_in_order(&problem, start, &mut learn) {
+            Ok(solution) => solution,
+            Err(refusal) => {
+                self.refusal = Some(refusal);
+                return driver.solution_of_start(&problem, None);
+            }
+        };
         learn(&solution);
+        self.is_too_large |= solution.notes.iter().any(|note| note == TOO_LARGE);
         if self.best.allocation.is_none() {
             self.best.unsupported = solution.unsupported.clone();
         }
         if is_only {
-            self.best.notes = solution
+            self.best.notes = solution.notes.clone();
+            self.best
                 .notes
-                .iter()
-                .filter(|own| *own != STOPPED)
-                .cloned()
-                .collect();
+                .retain(|own| ![STOPPED, TOO_LARGE, WITHIN_GAP].contains(&own.as_str()));
         }
-        Ok(solution)
+        solution
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.is_too_large || self.driver.budget.is_spent()
     }
 
     fn adopt(&mut self, solution: &Solution, permutation: &Permutation) {
@@ -293,6 +332,7 @@ impl OrderSearch<'_, '_> {
     }
 }
 
+/// `None` if it is infeasible.
 fn bound_of(solution: &Solution) -> Option<Cost> {
     (solution.status != Status::Infeasible).then(|| solution.lower_bound.unwrap_or_default())
 }
