@@ -42,6 +42,7 @@ fn what_is_no_certificate_is_refused_with_its_place() {
     let error = |text: &str| Certificate::from_json(text).unwrap_err().to_string();
     assert!(error(&text.replace("\"rows\"", "\"rwos\"")).contains("unknown field `rwos`"));
     assert!(error(r#"{"format": 2, "new": 1}"#).contains("this release reads format 1"));
+    assert!(error("7").contains("expected a JSON object"));
     assert!(error(&r#"{"fewer": "#.repeat(100_000)).contains("recursion limit"));
 }
 
