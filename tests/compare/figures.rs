@@ -67,19 +67,21 @@ fn infeasible_instance_is_no_failure() {
     );
 }
 
+/// The reference's only run, beside which lies its certificate.
+fn stored_reference(bench: &Bench) -> std::path::PathBuf {
+    let entries = bench.path("out/runs/auto").read_dir().unwrap();
+    let mut files = entries.map(|entry| entry.unwrap().path());
+    files
+        .find(|file| file.extension().unwrap() != "certificate")
+        .unwrap()
+}
+
 #[test]
 fn cost_below_the_bound_is_flagged_everywhere() {
     let bench = prepared(&[(10, 0)]);
     bench.compare(0, &[PREPARED], &[]);
     // Only a fault in the reference can cause this, so one is planted in its stored run.
-    let stored = bench
-        .path("out/runs/auto")
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let stored = stored_reference(&bench);
     let mut run: Value = serde_json::from_slice(&std::fs::read(&stored).unwrap()).unwrap();
     let mut overclaim = wasting(2);
     (overclaim["status"], overclaim["lower_bound"]) = (json!("optimal"), json!(12));
@@ -175,14 +177,7 @@ fn an_internal_error_fails_the_comparison_and_keeps_its_allocation() {
     bench.write("spoilt", &spoilt);
     // An external allocator's is only a claim.
     bench.compare(0, &["mine=cat spoilt"], &[]);
-    let stored = bench
-        .path("out/runs/auto")
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let stored = stored_reference(&bench);
     let mut run: Value = serde_json::from_slice(&std::fs::read(&stored).unwrap()).unwrap();
     (run["ending"], run["stdout"]) = (json!({ "exited": 5 }), json!(spoilt.to_string()));
     std::fs::write(&stored, run.to_string()).unwrap();
