@@ -42,7 +42,8 @@ pub use oa_search::{Engine, Options, solve, solve_observed};
 #[cfg(feature = "exact")]
 pub use oa_search::{
     explain::{
-        CodeLine, Conflict, ConflictMember, ExplainOptions, Explanation, Insertion, Remedy, explain,
+        BlockOrder, CodeLine, Conflict, ConflictMember, ExplainOptions, Explanation, Insertion,
+        Remedy, explain,
     },
     supervision::{Limit, Progress},
     sweep::{Curve, Stretch, SweepOptions, sweep, sweep_observed},

@@ -5,6 +5,7 @@ from ._datasets import load, load_graphs
 from ._documents import Breakdown, Fault, Provenance, Record, Regret, Solution, Source, Split, Status, Verdict
 from ._questions import capacity, explain, export, sweep
 from ._results import (
+    BlockOrder,
     CapacityTable,
     ComparedInstance,
     Comparison,
@@ -26,6 +27,7 @@ from ._tools import compare, generate, import_functions, label, reduce
 __version__ = VERSION
 
 __all__ = [
+    "BlockOrder",
     "Breakdown",
     "CapacityTable",
     "ComparedInstance",

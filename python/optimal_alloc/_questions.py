@@ -15,13 +15,14 @@ def explain(
     instance: Source,
     *,
     reserve: str | None = None,
+    reorder: bool = False,
     time_limit: float | None = None,
     effort: int | None = None,
     memory_limit: int | None = None,
 ) -> Explanation:
     """Says why nothing fits, or why each inserted instruction is needed. The limits are those of `solve`."""
     limits = limits_of(time_limit, effort, memory_limit)
-    text = _core.explain(text_or_file("instance", instance), limits, optional_string("reserve", reserve))
+    text = _core.explain(text_or_file("instance", instance), limits, optional_string("reserve", reserve), bool(reorder))
     explanation = cast(Explanation, json.loads(text))
     return sound(explanation, [explanation.get("internal_error")])
 
@@ -33,6 +34,7 @@ def sweep(
     from_: int = 0,
     to: int | None = None,
     reserve: str | None = None,
+    reorder: bool = False,
     time_limit: float | None = None,
     effort: int | None = None,
     memory_limit: int | None = None,
@@ -41,7 +43,12 @@ def sweep(
     limits = limits_of(time_limit, effort, memory_limit)
     counts = (whole("from_", from_, bits=32), None if to is None else whole("to", to, bits=32))
     text = _core.sweep(
-        text_or_file("instance", instance), limits, string("file", file), counts, optional_string("reserve", reserve)
+        text_or_file("instance", instance),
+        limits,
+        string("file", file),
+        counts,
+        optional_string("reserve", reserve),
+        bool(reorder),
     )
     curve = cast(Curve, json.loads(text))
     return sound(curve, [curve.get("internal_error")])

@@ -48,7 +48,16 @@ class Insertion(TypedDict):
     extra_cost: float | None
 
 
-class Explanation(_MayHaveFailed):
+class BlockOrder(TypedDict):
+    block: str
+    order: list[int]
+
+
+class _MayBeReordered(TypedDict, total=False):
+    orders: list[BlockOrder]
+
+
+class Explanation(_MayHaveFailed, _MayBeReordered):
     format: int
     status: Status
     cost: float | None

@@ -35,6 +35,7 @@ def compare(
     banks: bool = False,
     time_limit: float = 60,
     reserve: str | None = None,
+    reorder: bool = False,
     jobs: int = 1,
 ) -> Comparison:
     """Measures engines against the optimum, writes the tables and the report to `out`, and resumes from what it holds.
@@ -47,6 +48,7 @@ def compare(
             (string("external", name), string("external", words)) for name, words in entries("external", external)
         ],
         "reuse_external": bool(reuse_external),
+        "reorder": bool(reorder),
         "jobs": whole("jobs", jobs, least=1),
     }
     rules = _rules(banks, time_limit, reserve)
@@ -82,6 +84,7 @@ def label(
     banks: bool = False,
     regret: bool = False,
     certify: bool = False,
+    reorder: bool = False,
     format: str = "jsonl",
     effort: int | None = None,
     time_limit: float | None = None,
@@ -101,6 +104,7 @@ def label(
         "banks": bool(banks),
         "regret": bool(regret),
         "certify": bool(certify),
+        "reorder": bool(reorder),
         "format": string("format", format),
         "seed": whole("seed", seed),
         "project": optional_string("project", project),
@@ -120,6 +124,7 @@ def import_functions(
     *,
     target: str | None = None,
     banks: bool = False,
+    reorder: bool = False,
     cost: FilePath = "speed",
     project: str | None = None,
     clang_arguments: Iterable[FilePath] = (),
@@ -130,6 +135,7 @@ def import_functions(
     arguments = {
         "target": optional_string("target", target),
         "banks": bool(banks),
+        "reorder": bool(reorder),
         "cost": path("cost", cost),
         "project": optional_string("project", project),
         "clang_arguments": [os.fspath(word) for word in clang_arguments],

@@ -66,6 +66,24 @@ def test_sweep_gives_what_the_command_prints(case, command):
     assert_typed(last, "Stretch")
 
 
+def test_every_question_takes_reorder(tmp_path):
+    ops = {"def": {"defs": ["d: r"], "effects": {}}, "use": {"uses": ["a: r"], "effects": {"writes": ["out"]}}}
+    program = {"blocks": [{"code": ["x = def", "y = def", "use x", "use y"]}]}
+    target = {"files": {"r": {"count": 1}}, "moves": [], "ops": ops}
+    path = tmp_path / "f.json"
+    path.write_text(json.dumps({"format": 1, "target": target, "program": program}), encoding="utf-8")
+    assert optimal_alloc.explain(path)["status"] == "infeasible"
+    [block] = optimal_alloc.explain(path, reorder=True)["orders"]
+    assert_typed(block, "BlockOrder")
+    assert block["order"] == [0, 2, 1, 3]
+    assert optimal_alloc.sweep(path, "r", reorder=True)["curve"][-1]["status"] == "optimal"
+    optimal_alloc.label(path, tmp_path / "set", reorder=True)
+    [shard] = (tmp_path / "set/data").iterdir()
+    assert json.loads(shard.read_bytes())["status"] == "optimal"
+    optimal_alloc.compare(path, out=tmp_path / "out", engines=["greedy"], reorder=True)
+    assert "may be reordered" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
 def test_capacity(case, command):
     table = optimal_alloc.capacity("arm32")
     assert table == json.loads(command("capacity arm32 --json").stdout)

@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Select banks for GlobalISel on AArch64, and leave the registers to LLVM
     #[arg(long)]
     banks: bool,
+    /// Also reorder instructions, where that gains and makes no block slower
+    #[arg(long, conflicts_with = "banks")]
+    reorder: bool,
     /// What to minimise: `speed`, `size`, or the costs in a JSON file
     #[arg(long, value_name = "COSTS", default_value = "speed")]
     cost: PathBuf,
@@ -56,6 +59,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Diagnostic> {
     let options = CompileOptions {
         banks: arguments.banks,
+        reorder: arguments.reorder,
         cost: arguments.cost.clone(),
         limit: arguments
             .effort

@@ -30,6 +30,9 @@ pub struct Arguments {
     /// changed
     #[arg(long, requires = "external")]
     reuse_external: bool,
+    /// Also choose the order of instructions, within their dependences
+    #[arg(long, conflicts_with = "banks")]
+    reorder: bool,
     /// How many engines run at once
     #[arg(long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
@@ -49,6 +52,7 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Diagnostic> {
     options.banks = arguments.rules.banks;
     options.time_limit = arguments.rules.time_limit;
     options.reserve = arguments.rules.reserve.clone();
+    options.reorder = arguments.reorder;
     options.jobs = arguments.jobs;
     options.executable = Some(host.executable());
 

@@ -13,6 +13,9 @@ pub struct Arguments {
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
     reserve: Vec<String>,
+    /// Also choose the order of instructions, within their dependences
+    #[arg(long)]
+    reorder: bool,
     #[command(flatten)]
     limits: Limits,
     /// Print the explanation as JSON, with each conflict as an instance of its own
@@ -25,6 +28,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     let instance = read_instance_within(&arguments.instance, &budget)?;
     let mut options = ExplainOptions::default();
     options.reserve = Some(arguments.reserve.join(","));
+    options.reorder = arguments.reorder;
     progress::cancel_on_interruption(budget.clone());
     let bar = progress::bar(None);
     let explanation = explain(instance, &options, &budget)?;

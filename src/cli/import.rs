@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Write instances of bank selection, from GlobalISel on AArch64
     #[arg(long)]
     banks: bool,
+    /// Also write LLVM's dependences, for `solve --reorder`
+    #[arg(long, conflicts_with = "banks")]
+    reorder: bool,
     /// What to minimise: `speed`, `size`, or the costs in a JSON file
     #[arg(long, value_name = "COSTS", default_value = "speed")]
     cost: PathBuf,
@@ -37,6 +40,7 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Diagnostic> {
     let mut options = ImportOptions::default();
     options.target = arguments.target.clone();
     options.banks = arguments.banks;
+    options.reorder = arguments.reorder;
     options.cost = arguments.cost.clone();
     options.project = arguments.project.clone();
     options.clang_arguments = arguments.clang.clone();

@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Add the exact extra cost of each other choice of bank, and of spilling or not
     #[arg(long)]
     regret: bool,
+    /// Also choose the order of instructions, within their dependences
+    #[arg(long, conflicts_with_all = ["banks", "regret"])]
+    reorder: bool,
     /// Store a certificate of each bound, for `check` to confirm
     #[arg(long)]
     certify: bool,
@@ -95,6 +98,7 @@ fn options(arguments: &Arguments, host: &Host) -> Result<LabelOptions, Diagnosti
     let mut options = LabelOptions::default();
     options.banks = arguments.banks;
     options.regret = arguments.regret;
+    options.reorder = arguments.reorder;
     options.certify = arguments.certify;
     options.format = match arguments.format {
         Format::Jsonl => ShardFormat::Jsonl,

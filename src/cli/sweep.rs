@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
     reserve: Vec<String>,
+    /// Also choose the order of instructions, within their dependences
+    #[arg(long)]
+    reorder: bool,
     #[command(flatten)]
     limits: Limits,
     /// Print the curve as JSON
@@ -53,6 +56,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     options.from = arguments.from;
     options.to = arguments.to;
     options.reserve = Some(arguments.reserve.join(","));
+    options.reorder = arguments.reorder;
     options.limit = arguments.limits.limit();
     options.memory_limit = arguments.limits.memory_limit;
     options.time_spent = start.elapsed();

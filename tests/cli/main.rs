@@ -13,6 +13,7 @@ mod output;
 mod reducing;
 mod regret;
 mod relabelling;
+mod reordering;
 mod resuming;
 mod sizes;
 mod statuses;

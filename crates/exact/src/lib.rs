@@ -18,5 +18,5 @@ mod tests;
 pub use bound::complete::NO_SLOT_LAYOUT;
 pub use bound::pooled::PLANS;
 pub use bound::search::Search;
-pub use bound::{auto, complete, tiers};
+pub use bound::{auto, complete, pooled_alone, tiers};
 pub use model::export;

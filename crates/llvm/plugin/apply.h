@@ -28,6 +28,8 @@ public:
       Intervals.removeRegUnit(static_cast<MCRegUnit>(Unit));
     for (const json::Value &Id : list(Edits, "removed"))
       erase(*Originals[number(Id)]);
+    for (const json::Value &Order : list(Edits, "orders"))
+      reorder(*Order.getAsArray());
 
     // The frame has its objects in the order in which they are made.
     while (Places.size() < number(Edits, "places"))
@@ -94,6 +96,25 @@ private:
   void erase(MachineInstr &MI) {
     Intervals.RemoveMachineInstrFromMaps(MI);
     MI.eraseFromParent();
+  }
+
+  // `Ids` has all that is left of one block.
+  void reorder(const json::Array &Ids) {
+    MachineBasicBlock &Block = *Originals[number(Ids.front())]->getParent();
+    Position Next = Block.begin();
+    for (const json::Value &Id : Ids) {
+      MachineInstr &MI = *Originals[number(Id)];
+      // Rematerialisation asks these whether the flags are live.
+      MI.clearKillInfo();
+      Next = skipDebugInstructionsForward(Next, Block.end());
+      if (&*Next == &MI) {
+        ++Next;
+        continue;
+      }
+      Intervals.RemoveMachineInstrFromMaps(MI);
+      Block.splice(Next, &Block, MI);
+      Intervals.InsertMachineInstrInMaps(MI);
+    }
   }
 
   // A change comes after an original, after an inserted step, or else at the block's start.

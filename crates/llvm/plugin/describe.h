@@ -1,6 +1,7 @@
 // Describes a function before allocation. Asking what can be folded changes it, so this runs on a copy of the process.
 #pragma once
 
+#include "ordering.h"
 #include "registers.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/CodeGen/MachineBlockFrequencyInfo.h"
@@ -14,7 +15,8 @@ public:
   Describer(MachineFunction &MF, Phase Own, Coverage &Modelled, const MachineBlockFrequencyInfo &Frequencies)
       : Subject{MF}, Own(Own), Frequencies(Frequencies), Table(MF, Own, Modelled) {}
 
-  json::Value describe(StringRef Name) {
+  // With `Aliases`, it also says what reordering needs.
+  json::Value describe(StringRef Name, AAResults *Aliases) {
     json::Object Virtuals;
     for (Register Reg : virtualsOf(Own, *this))
       Virtuals[std::to_string(Reg.virtRegIndex())] = Table.use(Table.classOf(Reg));
@@ -25,6 +27,9 @@ public:
       Positions.try_emplace(&Block, Positions.size());
     for (MachineInstr *MI : instructionsOf(MF))
       Ids.try_emplace(MI, Ids.size());
+    auto IsModelled = [&](Register Reg) { return isModelled(Reg); };
+    if (Aliases)
+      Order.emplace(MF, *Aliases, IsModelled);
     json::Array Blocks, Preserved;
     for (MachineBasicBlock &Block : MF)
       Blocks.push_back(block(Block));
@@ -43,6 +48,7 @@ public:
                         {"groups", std::move(Groups)},
                         {"refuge", std::move(Refuge)},
                         {"obstacle", Obstacle},
+                        {"model", Order ? Order->describeProcessor() : nullptr},
                         {"classes", Table.describeClasses()},
                         {"registers", Table.describeRegisters()},
                         {"masks", std::move(Preserved)},
@@ -65,6 +71,9 @@ private:
   MCRegister Flags = System.isX86() ? registerNamed("EFLAGS") : System.isARM() || System.isThumb() ? registerNamed("CPSR") : MCRegister();
   DenseSet<MachineInstr *> LeavingFlagsLive;
   bool HasRefuge = false;
+  std::optional<Ordering> Order;
+
+  bool isModelled(Register Reg) { return Reg.isVirtual() ? isAllocatedIn(Own, *this, Reg) : Table.isContested(Reg); }
 
   MCRegister registerNamed(StringRef Name) {
     return *find_if(seq(1u, TRI.getNumRegs()), [&](unsigned Reg) { return Name == TRI.getName(Reg); });
@@ -129,12 +138,14 @@ private:
       }
       if (MO.isRegMask())
         Result["mask"] = Masks.try_emplace(MO.getRegMask(), Masks.size()).first->second;
-      else if (MO.isReg() && MO.getReg() && (MO.getReg().isVirtual() ? isAllocatedIn(Own, *this, MO.getReg()) : Table.isContested(MO.getReg())))
+      else if (MO.isReg() && MO.getReg() && isModelled(MO.getReg()))
         Operands.push_back(operand(MI, MO));
     }
     Result["operands"] = std::move(Operands);
     Result["immediates"] = std::move(Immediates);
     Result["needs_frame"] = NeedsFrame;
+    if (Order)
+      Result["scheduling"] = Order->describe(MI);
     if (Flags)
       Result["flags"] = json::Object{{"reads", MI.readsRegister(Flags, &TRI)},
                                      {"writes", MI.modifiesRegister(Flags, &TRI)},

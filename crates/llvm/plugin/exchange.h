@@ -22,6 +22,7 @@ public:
   }
 
   bool selectsBanks() const { return *Request.getBoolean("banks"); }
+  bool reorders() const { return *Request.getBoolean("reorder"); }
   bool wantsHeat() const { return *Request.getBoolean("wants_heat"); }
   const json::Object &modelled() const { return *Request.getObject("modelled"); }
   std::vector<StringRef> rivals() const { return words("rivals"); }

@@ -7,14 +7,24 @@
 #include "heat.h"
 #include "registries.h"
 #include "rival.h"
+#include "llvm/Analysis/AliasAnalysis.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/RegAllocPBQP.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
 
 namespace optimal_alloc {
 namespace {
 
 // PBQP can take very long on a large function.
 constexpr unsigned SecondsForARival = 60;
+// Duplicating a dispatch makes an edge from each handler to each.
+constexpr unsigned MostHandlers = 256;
+
+bool hasComputedGoto(Module &M) {
+  auto IsDispatch = [](BasicBlock &Block) { return isa<IndirectBrInst>(Block.getTerminator()); };
+  return any_of(M, [&](Function &F) { return any_of(F, IsDispatch); });
+}
 
 class Allocator : public MachineFunctionPass {
 public:
@@ -37,6 +47,8 @@ public:
       for (AnalysisID Required : Theirs.getRequiredSet())
         Usage.addRequiredID(Required);
     }
+    if (Files.reorders())
+      Usage.addRequired<AAResultsWrapperPass>();
     // The rewriter needs these, for the functions that the greedy allocator takes.
     Usage.addPreserved<SlotIndexesWrapperPass>().addPreserved<LiveIntervalsWrapperPass>().addPreserved<DebugVariablesPass>();
     Usage.addPreserved<StacksPass>().addPreserved<AssignmentPass>().addPreserved<MatrixPass>();
@@ -53,6 +65,9 @@ public:
       Selector = BankSelector::replaceUsual(getResolver()->getPMDataManager(), M, Files);
     if (Files.wantsHeat())
       Files.write("heat", describeHeat(M));
+    // An instruction stays in its block, so each handler of an interpreter needs its own copy of the dispatch.
+    if (Files.reorders() && hasComputedGoto(M))
+      setDefault("tail-dup-pred-size", MostHandlers);
     return MachineFunctionPass::doInitialization(M);
   }
 
@@ -87,7 +102,8 @@ private:
       return false;
     }
     const MachineBlockFrequencyInfo &Frequencies = getAnalysis<MachineBlockFrequencyInfoWrapperPass>().getMBFI();
-    Files.writeFromACopy("function", MF, [&] { return Describer(MF, Own, Modelled, Frequencies).describe(Name); });
+    AAResults *Aliases = Files.reorders() ? &getAnalysis<AAResultsWrapperPass>().getAAResults() : nullptr;
+    Files.writeFromACopy("function", MF, [&] { return Describer(MF, Own, Modelled, Frequencies).describe(Name, Aliases); });
     for (StringRef Rival : Files.rivals())
       Files.writeFromACopy(Rival, MF, [&] { return Rivals.count(Rival) ? allocationBy(*Rivals[Rival], MF) : nullptr; });
     std::optional<json::Object> Edits = Files.ask(Name);
@@ -154,7 +170,7 @@ __attribute__((constructor)) void install() {
   chooseAllocator("riscv-rvv-regalloc", make<Phase::Vectors>);
   chooseAllocator("sgpr-regalloc", make<Phase::Gpu>);
   // Without it, PBQP does not see that copies cost anything.
-  switchOn("pbqp-coalescing");
+  setDefault("pbqp-coalescing", true);
 }
 } // namespace
 } // namespace optimal_alloc

@@ -16,8 +16,9 @@ inline void chooseAllocator(StringRef OptionName, RegisterRegAlloc::FunctionPass
     static_cast<Option *>(Found)->setValue(Make);
 }
 
-inline void switchOn(StringRef OptionName) {
-  if (cl::Option *Found = cl::getRegisteredOptions().lookup(OptionName))
-    static_cast<cl::opt<bool> *>(Found)->setValue(true);
+// `Type` must be the option's own. What the user gives comes first.
+template <typename Type> void setDefault(StringRef OptionName, Type Value) {
+  if (cl::Option *Found = cl::getRegisteredOptions().lookup(OptionName); Found && !Found->getNumOccurrences())
+    static_cast<cl::opt<Type> *>(Found)->setValue(Value);
 }
 } // namespace optimal_alloc

@@ -33,12 +33,38 @@ pub struct Function {
     pub refuge: Vec<ClassId>,
     /// Why the function cannot be expressed, if the plugin knows.
     pub obstacle: Option<String>,
+    /// Only for reordering, as is each instruction's `scheduling`.
+    pub model: Option<Processor>,
     pub classes: BTreeMap<ClassId, Class>,
     pub registers: BTreeMap<RegisterId, Register>,
     /// The registers that each kind of call preserves.
     pub masks: Vec<Vec<RegisterId>>,
     pub virtuals: BTreeMap<u32, ClassId>,
     pub blocks: Vec<Block>,
+}
+
+/// LLVM's model of the processor.
+#[derive(Debug, Deserialize)]
+pub struct Processor {
+    /// In micro-ops.
+    pub issue_width: u32,
+    /// How many micro-ops may wait to run out of order.
+    pub window: usize,
+    pub load_latency: u32,
+    /// How many there are of each kind.
+    pub units: Vec<usize>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Scheduling {
+    /// Whether nothing may cross it.
+    pub is_boundary: bool,
+    /// The instructions that it must follow, for anything but the registers that are being allocated.
+    pub after: Vec<u32>,
+    pub latency: u32,
+    pub micro_ops: u32,
+    /// Kinds of unit, and for how many cycles it takes one.
+    pub resources: Vec<(usize, u32)>,
 }
 
 /// Which registers are being allocated.
@@ -124,6 +150,7 @@ pub struct Instruction {
     pub folds: Vec<Fold>,
     /// A tied use, and the operand that may change places with it.
     pub commutes: Option<[u32; 2]>,
+    pub scheduling: Option<Scheduling>,
 }
 
 /// What an instruction does with the condition flags.

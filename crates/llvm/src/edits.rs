@@ -5,10 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cranelift_entity::EntityRef;
 use itertools::Itertools;
 use oa_analysis::{State, Task};
-use oa_checker::replay;
 use oa_core::allocation::{Action, Allocation, Step};
-use oa_core::instance::Instance;
-use oa_core::problem::Kind;
 use oa_core::program::{Inst, Value};
 use oa_core::target::Location;
 use serde_json::{Value as Json, json};
@@ -17,7 +14,7 @@ use super::description::{Fold, RegisterId};
 use super::geometry::{Carrier, bank};
 use super::translation::{Site, Translation, site};
 use super::variables::Tracker;
-use super::{Obstacle, gpu, refuge, slots};
+use super::{Obstacle, gpu, ordering, refuge, slots};
 
 struct Editor<'a> {
     translation: &'a Translation<'a>,
@@ -30,10 +27,7 @@ struct Editor<'a> {
 impl Translation<'_> {
     /// The checker has the last word on the allocation.
     pub fn edits(&self, allocation: &Allocation) -> Result<Json, Obstacle> {
-        let Instance {
-            target, program, ..
-        } = &self.instance;
-        replay(Kind::Allocation, target, program, allocation)
+        self.price(allocation)
             .map_err(|fault| format!("an allocation that the checker rejects: {fault}"))?;
         self.require_lanes_for_scalars(allocation)?;
         write(self, allocation)
@@ -135,9 +129,29 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
         blocks.push(edits.concat());
     }
     Ok(json!({
-        "removed": removed, "places": editor.slots.values().unique().count(),
+        "removed": removed, "orders": orders(translation, allocation, &removed),
+        "places": editor.slots.values().unique().count(),
         "blocks": blocks, "edges": edges, "variables": variables,
     }))
+}
+
+/// For each block that is reordered, the instructions that stay.
+fn orders(translation: &Translation, allocation: &Allocation, removed: &[u32]) -> Vec<Vec<u32>> {
+    let removed: BTreeSet<_> = removed.iter().collect();
+    let mut all = Vec::new();
+    for (block, insts) in &allocation.orders {
+        let code = &translation.function.blocks[block.index()].code;
+        let operations = insts.iter().map(|&inst| translation.operation(inst).0);
+        let sequence = operations
+            .flat_map(|own| &own.instructions)
+            .map(|own| own.id);
+        let mut order = ordering::instruction_order(code, sequence);
+        order.retain(|id| !removed.contains(id));
+        if !order.is_sorted() {
+            all.push(order);
+        }
+    }
+    all
 }
 
 impl Editor<'_> {

@@ -23,6 +23,7 @@ mod machine;
 mod moves;
 mod names;
 mod operation;
+mod ordering;
 mod recolouring;
 mod refuge;
 mod rival;

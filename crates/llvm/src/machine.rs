@@ -90,6 +90,9 @@ impl<'a> Machine<'a> {
                 .filter(|&(_, is_set)| is_set)
                 .map(|(key, _)| (key.into(), true.into())),
         );
+        if operation.may_move() && !operation.is_pure() {
+            op["effects"] = json!({});
+        }
 
         let opcode = Some(
             operation

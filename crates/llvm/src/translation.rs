@@ -2,7 +2,11 @@
 
 use cranelift_entity::EntityRef;
 use itertools::Itertools;
+use oa_checker::{Fault, replay_under};
+use oa_core::allocation::Allocation;
+use oa_core::cost::Cost;
 use oa_core::instance::Instance;
+use oa_core::problem::Problem;
 use oa_core::program;
 use oa_core::program::Inst;
 use oa_core::target::{FileId, Location};
@@ -19,7 +23,7 @@ use super::moves::copies_set_flags;
 use super::names::{Name, NameData};
 use super::operation::{Line, Operation};
 use super::refuge::Refuge;
-use super::{Costs, Obstacle, frames};
+use super::{Costs, Obstacle, frames, ordering};
 
 pub struct Translation<'a> {
     pub function: &'a Function,
@@ -107,6 +111,18 @@ impl<'a> Translation<'a> {
             text,
             instance,
         })
+    }
+
+    /// The checker's price of an allocation in any order.
+    pub fn price(&self, allocation: &Allocation) -> Result<Cost, Fault> {
+        let problem = &Problem {
+            reorder: true,
+            ..Problem::default()
+        };
+        let Instance {
+            target, program, ..
+        } = &self.instance;
+        Ok(replay_under(problem, target, program, allocation)?.total())
     }
 
     pub fn operation(&self, inst: Inst) -> (&Operation<'a>, &[Variant]) {
@@ -232,6 +248,12 @@ fn write_block(
         "code": lines.collect_vec(),
         "next": block.edges.iter().map(edge).collect_vec(),
     });
+    if context.function.model.is_some() {
+        let pairs = ordering::dependences(&block.code, &code.blocks[index]);
+        if !pairs.is_empty() {
+            tree["dependences"] = json!(pairs);
+        }
+    }
     match freezing.stretch(index, &code.blocks[index]) {
         Some(Stretch::Before(line)) => {
             tree["frozen"] = json!([{ "files": freezing.files, "before": line }])

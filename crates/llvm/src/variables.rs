@@ -146,6 +146,16 @@ impl<'a> Tracker<'a> {
         self.scope = self.scopes[block].clone();
         self.state = allocation.entries[block].iter().copied().collect();
         self.shown.clear();
+        // LLVM knows where a variable changes only in its own order.
+        if allocation.orders.contains_key(&block) {
+            for (name, source) in self.assignments(block).into_iter().flat_map(|own| own.1) {
+                assign(&mut self.scope, name, source);
+            }
+            for step in steps {
+                self.state.apply(self.task, step);
+            }
+            return Vec::new();
+        }
         let needed = self.needed(allocation, &self.task.program.blocks[block].outgoing, steps);
         let (mut changes, mut passed) = (Vec::new(), 0);
         self.show(&needed[0], &json!({}), &mut changes);

@@ -64,7 +64,7 @@ def meddle(tmp_path, monkeypatch):
     the plugin runs, which it gets as its arguments."""
     folder = tmp_path / "meddling"
     folder.mkdir()
-    answers = [llvm("--version"), str(folder), llvm("--includedir"), llvm("--cxxflags")]
+    answers = [llvm("--version"), str(folder), llvm("--includedir"), llvm("--cxxflags"), llvm("--assertion-mode")]
     scripts = {
         "llvm-config": shlex.join(["printf", "%s\\n", *answers]),
         "clang": f'[ -z "$OPTIMAL_ALLOC_EXCHANGE" ] || {shlex.join([sys.executable, "-S", "-c", MEDDLER])}\n'

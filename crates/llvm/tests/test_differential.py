@@ -69,9 +69,10 @@ class Case:
     source: str
     target: str
     flags: str = "-O2"
+    reorder: bool = False
 
     def __str__(self):
-        return f"{self.source} {self.target} {self.flags}"
+        return f"{self.source} {self.target} {self.flags}" + (" reordered" if self.reorder else "")
 
     @property
     def words(self):
@@ -86,14 +87,21 @@ INTRINSICS = [Case("intrinsics.c", name, FLAG_SETS[index % 3]) for index, name i
 PHASES = [Case("vectors.c", "rv64gcv"), Case("accumulators.cl", "gfx90a")]
 # The coalescer hardly ever leaves a SUBREG_TO_REG.
 UNCOALESCED = [Case("features.c", "x86-64", "-O2 -mllvm -join-liveintervals=false")]
+# Without LLVM's scheduler, more orders gain.
+REORDERED = [
+    Case(source, name, f"{flags} -mllvm -enable-misched=false -mllvm -pre-RA-sched=source", reorder=True)
+    for name in ["aarch64", "x86-64", "rv64", "arm32"]
+    for source, flags in [("ordering.c", "-O2 -g -fno-slp-vectorize"), ("features.c", "-O2")]
+]
 CASES = UNCOALESCED + CLASSES + FEATURES + INTRINSICS + PHASES
 
 
 def pytest_generate_tests(metafunc):
     if "case" in metafunc.fixturenames:
-        plain = dict.fromkeys(replace(case, flags="") for case in CASES)
+        plain = dict.fromkeys(replace(case, flags="") for case in CASES + REORDERED)
         more = [replace(case, flags=flags) for case in plain for flags in SINGLE_FLAGS]
-        cases = dict.fromkeys(CASES + (more if metafunc.config.getoption("long") else []))
+        more += [replace(case, reorder=True) for case in CASES]
+        cases = dict.fromkeys(CASES + REORDERED + (more if metafunc.config.getoption("long") else []))
         metafunc.parametrize("case", cases, ids=str)
 
 
@@ -131,7 +139,8 @@ def built(binary, tmp_path_factory):
             clang, report, words = llvm_tool("clang"), own.folder / "report", own.words(case)
             run(clang, *case.words, f"-I{headers}", "-emit-llvm", "-c", HERE / case.source, "-o", words[-1])
             run(clang, *words, "-S", "-o", own.folder / "clangs.s")
-            cc = [binary, "cc", "--no-cache", "--threads", "1", "--effort", "1500", "--keep-ours", "--report", report]
+            cc = [binary, "cc", "--no-cache", "--threads", "1", "--keep-ours", "--report", report]
+            cc += ["--effort", "8000", "--reorder"] if case.reorder else ["--effort", "1500"]
             cc += ["--cost", "size"] if "-Os" in case.flags else []
             # On these, LLVM's later passes leave code that its own verifier rejects.
             verifying = () if TARGETS[case.target].architecture in ("arm", "thumb", "avr") else VERIFYING
@@ -160,9 +169,10 @@ def test_a_program_prints_what_clangs_build_does(case, built):
     own = built(case)
     assert not any(map(fault_in, own.reports.values())), own.reports
     left = {name: report["obstacle"] for name, report in own.reports.items() if report["obstacle"]}
-    # On ARM, the coalescer makes a tuple of three halves in this one.
-    assert left.keys() <= ({"transpose"} if case.target in ("arm32", "thumb") else set()), left
+    # On ARM, the coalescer makes a tuple of three halves in the first, and the second has exclusive loads.
+    assert left.keys() <= ({"transpose", "across_updates"} if case.target in ("arm32", "thumb") else set()), left
     assert len(own.ours) >= len(own.reports) / 3
+    assert case not in REORDERED or any(report["reordered_blocks"] for report in own.reports.values())
     clangs, ours = (own.folder / name for name in ["clangs.s", "ours.s"])
     if TARGETS[case.target].runner:
         expected = printed_by(clangs, case)

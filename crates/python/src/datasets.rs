@@ -75,6 +75,7 @@ pub struct LabelArguments {
     banks: bool,
     regret: bool,
     certify: bool,
+    reorder: bool,
     format: String,
     seed: u64,
     project: Option<String>,
@@ -94,6 +95,7 @@ pub fn label_files(
     let mut options = LabelOptions::default();
     options.banks = arguments.banks;
     options.regret = arguments.regret;
+    options.reorder = arguments.reorder;
     options.certify = arguments.certify;
     options.format = match arguments.format.trim().to_lowercase().as_str() {
         "jsonl" => ShardFormat::Jsonl,

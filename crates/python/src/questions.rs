@@ -16,9 +16,10 @@ pub fn explain(
     instance: Input,
     limits: Limits,
     reserve: Option<String>,
+    reorder: bool,
 ) -> Result<String, Exception> {
     let (budget, mut options) = (limits.budget()?, ExplainOptions::default());
-    options.reserve = reserve;
+    (options.reserve, options.reorder) = (reserve, reorder);
     interruptible(py, &budget, || {
         let instance = instance.instance_within(&budget)?;
         Ok(json!(optimal_alloc::explain(instance, &options, &budget)?).to_string())
@@ -33,10 +34,11 @@ pub fn sweep(
     file: &str,
     range: (u32, Option<u32>),
     reserve: Option<String>,
+    reorder: bool,
 ) -> Result<String, Exception> {
     let mut options = SweepOptions::default();
     (options.from, options.to) = range;
-    options.reserve = reserve;
+    (options.reserve, options.reorder) = (reserve, reorder);
     options.limit = limits.limit_or(options.limit)?;
     options.memory_limit = limits.memory();
     let (start, stop) = (Instant::now(), Budget::default());

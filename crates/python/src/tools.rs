@@ -30,6 +30,7 @@ pub struct CompareArguments {
     engines: Option<Vec<String>>,
     external: Vec<(String, String)>,
     reuse_external: bool,
+    reorder: bool,
     jobs: NonZeroUsize,
 }
 
@@ -49,6 +50,7 @@ pub fn compare(
         .map(|(name, command)| External::new(name, command))
         .collect();
     options.reuse_external = arguments.reuse_external;
+    options.reorder = arguments.reorder;
     options.jobs = arguments.jobs;
     options.banks = rules.banks;
     options.time_limit = time_limit(rules.time_limit)?;
@@ -167,6 +169,7 @@ fn reduction_json(reduction: &Reduction) -> Result<Value, Diagnostic> {
 pub struct ImportArguments {
     target: Option<String>,
     banks: bool,
+    reorder: bool,
     cost: PathBuf,
     project: Option<String>,
     clang_arguments: Vec<OsString>,
@@ -183,6 +186,7 @@ pub fn import_functions(
     let mut options = ImportOptions::default();
     options.target = arguments.target;
     options.banks = arguments.banks;
+    options.reorder = arguments.reorder;
     options.cost = arguments.cost;
     options.project = arguments.project;
     options.clang_arguments = arguments.clang_arguments;

@@ -9,7 +9,7 @@ pub mod explain;
 #[cfg(feature = "exact")]
 mod export;
 mod options;
-mod orders;
+pub mod orders;
 #[cfg(feature = "exact")]
 pub mod reduction;
 #[cfg(feature = "exact")]

@@ -1,7 +1,11 @@
-"""Counts moves in the assembly that a compiler printed, without regard to who allocated it."""
+"""Counts moves and cycles in the assembly that a compiler printed, without regard to who allocated it."""
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
+
+from .. import tools
+from .machines import Machine, llvm_tool
 
 FUNCTION = re.compile(r"^\s*\.type\s+([^,\s]+),\s*@function\n(.*?)(?=^\s*\.type\s+\S+\s*@function|\Z)", re.M | re.S)
 BODY = re.compile(r"^(\w+):[^\n]*\n((?:(?!^\w+:).)*?)^\.Lfunc_end", re.M | re.S)
@@ -31,6 +35,16 @@ def functions(text: str) -> dict[str, str]:
 def bodies(text: str) -> dict[str, str]:
     """Each function's code alone, without the numbers of labels that are counted through the whole file."""
     return dict(BODY.findall(re.sub(r"\.L(tmp|pcrel_hi|PC|CPI)[\d_]+", r".L\1", text)))
+
+
+def cycles(listing: Path, function: str, machine: Machine, processor: str) -> int:
+    """By `llvm-mca`, which runs every instruction once in each of its 100 trips."""
+    code = bodies(listing.read_text(encoding="utf-8"))[function]
+    alone = listing.with_suffix(".mca")
+    alone.write_text("".join(re.findall(r"^\t[a-z].*\n", code, re.M)), encoding="utf-8")
+    model = [machine.flags[0].replace("--target", "-mtriple"), f"-mcpu={processor}"]
+    report = tools.require([llvm_tool("llvm-mca"), *model, alone], "llvm-mca failed")
+    return int(re.findall(r"Total Cycles: +(\d+)", report)[0])
 
 
 def vector_traffic(code: str) -> Traffic:

@@ -13,14 +13,16 @@ from .machines import Machine, attempt
 NO_FUNCTION = "has no function to allocate"
 
 
-def import_files(binary: Path, machine: Machine, sources: Iterable[tuple[Path, Sequence[str]]], folder: Path) -> None:
+def import_files(
+    binary: Path, machine: Machine, sources: Iterable[tuple[Path, Sequence[str]]], folder: Path, *options: str
+) -> None:
     """Each source comes with its flags, and gets a folder of its name."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
 
     def import_one(source: Path, flags: Sequence[str]) -> str:
-        command: list[str | Path] = [binary, "import", source, "--out", source.stem, "--", *machine.flags, *flags, "-w"]
-        fault = attempt(command, folder)[1]
+        command: list[str | Path] = [binary, "import", source, "--out", source.stem, *options]
+        fault = attempt([*command, "--", *machine.flags, *flags, "-w"], folder)[1]
         if not fault or NO_FUNCTION in fault:
             return ""
         return f"{source.name}: {fault}"

@@ -51,6 +51,16 @@ def overhead(reports: Sequence[dict[str, Any]]) -> dict[str, object]:
     }
 
 
+def orders(reports: Sequence[dict[str, Any]]) -> dict[str, object]:
+    searched = [own for own in reports if "given_cost" in own]
+    return {
+        "functions": len(reports),
+        "cheaper in another order": sum(own["our_cost"] < own["given_cost"] for own in searched),
+        "reordered in the end": sum(own["reordered_blocks"] > 0 for own in searched),
+        "below our bound": sum(map(is_below_bound, reports)),
+    }
+
+
 def promises(reports: Sequence[dict[str, Any]], measures: Sequence[str]) -> dict[str, object]:
     """How much of the gain that the prices promise is in the final code, by the sum of those measures."""
     kept = []

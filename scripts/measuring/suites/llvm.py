@@ -12,7 +12,7 @@ from ..compiling import corpus, csmith
 from ..compiling.binaries import ROUNDS, native_time, visible_variables
 from ..compiling.machines import MACHINES, Machine, llvm
 from ..compiling.pairs import Pair, build_both, cc, executed_by_program, rows_of, whole_programs
-from ..compiling.reports import obstacles, overhead, promises, proofs
+from ..compiling.reports import obstacles, orders, overhead, promises, proofs
 from ..figures import table
 from ..page import Report
 
@@ -29,6 +29,8 @@ As in [llvm](#llvm), without `-g`, but both builds have `-fprofile-use`. Each ma
 is taken on other pictures, another font and another sound."""
 
 SIZE_METHOD = "As in [llvm](#llvm), without `-g`, but both builds have `-Os`, and ours has `--cost size`."
+
+REORDERED_METHOD = "As in [llvm](#llvm), without `-g`, but with `--reorder` and {:g} s for each function."
 
 OVERHEAD = """\
 Overhead is the checker's cost of what the search reached, summed over the functions on which greedy's allocation \
@@ -116,16 +118,27 @@ def measure_size(bench: Bench) -> Report | None:
     return report(SIZE_METHOD, builds, [by_target(builds, whole_programs), promised])
 
 
-def measure_random(bench: Bench) -> Report | None:
+def measure_reordered(bench: Bench) -> Report | None:
+    if not (builds := build_all(bench, ["--reorder"], [])):
+        return None
+    paragraphs = [by_target(builds, whole_programs), by_target(builds, lambda pairs: orders(reports_of(pairs)))]
+    return report(REORDERED_METHOD.format(bench.limit(LIMIT)), builds, paragraphs)
+
+
+def measure_random_reordered(bench: Bench) -> Report | None:
+    return measure_random(bench, ["--reorder"])
+
+
+def measure_random(bench: Bench, options: Sequence[str] = ()) -> Report | None:
     machines = [machine for machine in MACHINES if bench.only in machine.name]
-    seconds = bench.limit(RANDOM_LIMIT)
+    seconds, options = bench.limit(RANDOM_LIMIT), ["--keep-ours", *options]
     method = (
         f"csmith's programs from seed 1 on, at `-O2` with the machine verifier and {seconds:g} s for each function,"
-        " and with `--keep-ours`, must print the checksum that clang's own do."
+        f" and with `{' '.join(options)}`, must print the checksum that clang's own do."
         f" A seed is skipped if clang's runs for over {csmith.SECONDS_FOR_CLANGS} s, or if clang's sanitiser finds"
         " that it uses a misaligned pointer, which C leaves undefined."
     )
-    rows = [random_programs(machine, [*cc(bench, seconds), "--keep-ours"]) for machine in machines]
+    rows = [random_programs(machine, [*cc(bench, seconds), *options]) for machine in machines]
     shown = [{key: cell or "none" for key, cell in row.items()} for row in rows]
     return Report(method, [f"LLVM {llvm('--version')}.", table(shown)], rows) if rows else None
 

@@ -48,6 +48,18 @@ const PROVED_FOR: &[Feature] = features::FORMAT_1;
 
 /// The pooled model as far as it goes, then the complete one.
 pub fn auto(search: &mut Search) -> Result<(), Stopped> {
+    match run_pooled(search)? {
+        Some(layout) => complete::run(search, &layout, Optimiser::Sat(search.sat_solver)),
+        None => Ok(()),
+    }
+}
+
+pub fn pooled_alone(search: &mut Search) -> Result<(), Stopped> {
+    run_pooled(search).map(drop)
+}
+
+/// Returns the full layout, unless the search was settled without one.
+fn run_pooled(search: &mut Search) -> Result<Option<Layout>, Stopped> {
     let webs = Webs::new(search.task);
     if features::allows(search.task, PROVED_FOR) {
         let moves = search
@@ -63,10 +75,10 @@ pub fn auto(search: &mut Search) -> Result<(), Stopped> {
         pooled::run(search, &layout, &webs)?;
     }
     let Some(layout) = begin(search, &Sparsity::default())? else {
-        return Ok(());
+        return Ok(None);
     };
     pooled::run(search, &layout, &webs)?;
-    complete::run(search, &layout, Optimiser::Sat(search.sat_solver))
+    Ok(Some(layout))
 }
 
 /// The complete model alone.

@@ -44,6 +44,8 @@ pub struct CompareOptions {
     pub time_limit: Duration,
     /// Registers to take away, such as `x9..x17,x24`.
     pub reserve: Option<String>,
+    /// Every engine may also choose the order of instructions.
+    pub reorder: bool,
     /// How many engines run at once. The default is 1.
     pub jobs: NonZeroUsize,
     /// It runs our engines. The default is [`Executable::find`].
@@ -59,6 +61,7 @@ impl Default for CompareOptions {
             banks: false,
             time_limit: Duration::from_secs(60),
             reserve: None,
+            reorder: false,
             jobs: NonZeroUsize::MIN,
             executable: None,
         }
@@ -105,7 +108,8 @@ fn run(
         options.banks,
         options.time_limit,
         options.reserve.as_deref(),
-    )?;
+    )?
+    .reordering(options.reorder)?;
     let mut contenders = contender::list(&rules, options.engines.as_deref(), &options.external)?;
     let paths = inputs::find(paths, &journal::is_run)?;
     contender::add_stored(&mut contenders, &rules, &paths);

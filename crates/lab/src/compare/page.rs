@@ -28,6 +28,7 @@ pub fn write(comparison: &Comparison, plots: &[Plot], trials: &Trials) -> String
         version => env!("CARGO_PKG_VERSION"),
         reference => comparison.engines[REFERENCE].as_str(),
         limit => rules.time_limit.as_secs_f64().to_string(),
+        reorder => rules.reorder,
         reserve => rules.reserve.clone().unwrap_or_default(),
         coverage => comparison.coverage(),
         contradictions => comparison.contradictions(),

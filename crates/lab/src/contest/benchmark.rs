@@ -53,7 +53,7 @@ impl Benchmark {
         } else {
             json!({ "reserve": reserve })
         };
-        let problem = json!({ "kind": rules.kind().name(), "restrictions": restrictions });
+        let problem = json!({ "kind": rules.kind().name(), "reorder": rules.reorder, "restrictions": restrictions });
         let blank = json!({ "format": 1, "status": "unknown", "problem": problem });
         let blank = Solution::from_json(&instance, &blank.to_string());
         let problem = problem_of(

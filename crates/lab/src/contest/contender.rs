@@ -266,6 +266,7 @@ impl Contender {
                         .as_ref()
                         .map(|list| format!("--reserve={list}")),
                 );
+                command.args(rules.reorder.then_some("--reorder"));
                 command
             }
             Program::Stored(..) => unreachable!("a stored solution is only read"),

@@ -19,6 +19,7 @@ pub(crate) struct Rules {
     pub banks: bool,
     pub time_limit: Duration,
     pub reserve: Option<String>,
+    pub reorder: bool,
 }
 
 impl Rules {
@@ -35,7 +36,18 @@ impl Rules {
             banks,
             time_limit,
             reserve: reserve.map(String::from),
+            reorder: false,
         })
+    }
+
+    pub fn reordering(self, reorder: bool) -> Result<Self, Diagnostic> {
+        if self.banks && reorder {
+            return Err(refusal(
+                "bank selection keeps the order",
+                "leave out `reorder` or `banks`",
+            ));
+        }
+        Ok(Self { reorder, ..self })
     }
 
     pub fn kind(&self) -> Kind {

@@ -216,6 +216,8 @@ fn read(benchmark: &Benchmark, text: &str, is_external: bool) -> Result<Answer, 
     }
     // Our engines do not state the problem if a limit ends them in reading or printing.
     let is_blank = !is_external && solution.status() == Status::Unknown;
+    // The given order is one of all.
+    solution.problem.reorder |= is_external && benchmark.problem["reorder"] == true;
     let problem = problem_of(instance, &solution)?;
     if problem != benchmark.problem && !is_blank {
         return Err(format!(

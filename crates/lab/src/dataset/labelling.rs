@@ -25,6 +25,8 @@ pub struct LabelOptions {
     pub regret: bool,
     /// Store a certificate of each bound. The search for it has a limit of its own.
     pub certify: bool,
+    /// Also choose the order of instructions. Not with `banks` or `regret`.
+    pub reorder: bool,
     /// How to store the records.
     pub format: ShardFormat,
     /// For each search. The default is an effort of 100,000.
@@ -56,6 +58,7 @@ impl Default for LabelOptions {
             banks: false,
             regret: false,
             certify: false,
+            reorder: false,
             format: ShardFormat::default(),
             limit: Limit::Effort(100_000),
             memory_limit: Budget::default().memory_limit(),
@@ -155,7 +158,7 @@ fn run(
         .transpose()?;
     let recipe = Recipe {
         shard_format: options.format,
-        settings: options.settings(),
+        settings: options.settings()?,
         project: Some(project.map(String::from)),
     };
     let warn =
@@ -212,20 +215,28 @@ fn find_inputs(paths: &[PathBuf], out: &Path) -> Result<Vec<PathBuf>, Diagnostic
 }
 
 impl LabelOptions {
-    fn settings(&self) -> Settings {
+    fn settings(&self) -> Result<Settings, Diagnostic> {
+        if self.reorder && (self.banks || self.regret) {
+            let message = "bank selection and regrets keep the order";
+            return Err(refusal(
+                message,
+                "leave out `reorder`, or else `banks` and `regret`",
+            ));
+        }
         let (effort, time_limit) = match self.limit {
             Limit::Effort(effort) => (Some(effort), None),
             Limit::Time(limit) => (None, Some(limit.as_secs_f64())),
         };
-        Settings {
+        Ok(Settings {
             banks: self.banks,
             regret: self.regret,
             certify: self.certify,
+            reorder: self.reorder,
             effort,
             time_limit,
             memory_limit: self.memory_limit,
             seed: self.seed,
-        }
+        })
     }
 
     fn project(&self) -> Result<Option<&str>, Diagnostic> {

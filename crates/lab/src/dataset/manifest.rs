@@ -96,6 +96,7 @@ impl Recipe {
             banks,
             regret,
             certify,
+            reorder,
             effort,
             time_limit,
             memory_limit,
@@ -106,6 +107,7 @@ impl Recipe {
             banks.then(|| "--banks".into()),
             regret.then(|| "--regret".into()),
             certify.then(|| "--certify".into()),
+            reorder.then(|| "--reorder".into()),
             effort.map(|effort| format!("--effort {effort}")),
             time_limit.map(|seconds| format!("--time-limit {seconds}")),
             Some(format!(
@@ -139,6 +141,7 @@ impl Recipe {
             banks,
             regret,
             certify,
+            reorder: record.open().is_ok_and(|(_, own)| own.problem.reorder),
             effort,
             time_limit,
             memory_limit,

@@ -195,7 +195,7 @@ impl LabelRun<'_> {
             if self.has_arrays {
                 Graph::new(&Task::new(&instance.target, &instance.program));
             }
-            instance.identity()
+            self.labeller.settings.identity(instance)
         });
         hash.map_err(|overrun| Diagnostic::over_limit("describing it", overrun))
     }
@@ -240,7 +240,7 @@ impl LabelRun<'_> {
             record
                 .verify(self.labeller.settings)
                 .map_err(|fault| format!("a worker's record is invalid: {fault}"))?;
-            if record.hash != instance.content_hash() {
+            if record.hash != self.labeller.settings.hash(instance) {
                 return Err("a worker labelled another instance".into());
             }
         }

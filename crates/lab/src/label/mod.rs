@@ -17,7 +17,7 @@ use oa_core::internal::caught;
 use oa_core::problem::Kind;
 use oa_core::status::Status;
 use oa_search::watch::{TIME_TO_READ, punctual, selecting_banks, solving};
-use oa_search::{BankEngine, BankOptions, Engine, Options, certify};
+use oa_search::{BankEngine, BankOptions, Engine, Options, certify, orders};
 use oa_solution::{Document, Solution, check};
 pub use record::{Provenance, Record, Split};
 pub use regret::{Decision, Regret};
@@ -34,6 +34,8 @@ pub struct Settings {
     pub regret: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub certify: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reorder: bool,
     /// For each search. Either this or the time limit is set.
     pub effort: Option<u64>,
     pub time_limit: Option<f64>,
@@ -50,6 +52,20 @@ pub struct Labeller<'a> {
 }
 
 impl Settings {
+    /// What duplicates have in common.
+    pub fn identity(&self, instance: &Instance) -> u128 {
+        if self.reorder {
+            orders::identity(instance)
+        } else {
+            instance.identity()
+        }
+    }
+
+    /// That, as a record has it.
+    pub fn hash(&self, instance: &Instance) -> String {
+        format!("{:032x}", self.identity(instance))
+    }
+
     pub fn kind(&self) -> Kind {
         if self.banks {
             Kind::Banks
@@ -112,14 +128,11 @@ impl Labeller<'_> {
             .map(|_| check(instance, solution))
             .transpose()
             .map_err(rejected)?;
-        let (hash, project) = (
-            instance.content_hash(),
-            instance.project.as_deref().or(project),
-        );
+        let project = instance.project.as_deref().or(project);
         Ok(Record {
             format: FORMAT,
-            split: Split::of(project, &hash),
-            hash,
+            split: Split::of(project, &instance.content_hash()),
+            hash: self.settings.hash(instance),
             name: instance.name.clone(),
             project: project.map(String::from),
             problem: self.settings.kind().name().into(),
@@ -213,6 +226,7 @@ impl Labeller<'_> {
     ) -> Result<Solution, Diagnostic> {
         let mut options = Options::default();
         options.engine = engine;
+        options.reorder = self.settings.reorder;
         options.seed = self.settings.seed;
         options.threads = Some(NonZeroUsize::MIN);
         punctual(instance, budget, solving(options))

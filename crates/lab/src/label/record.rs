@@ -187,7 +187,7 @@ impl Record {
         };
         let facts = [
             (
-                self.hash == instance.content_hash(),
+                self.hash == settings.hash(&instance),
                 "its hash is not its instance's",
             ),
             (
@@ -199,7 +199,7 @@ impl Record {
                 "its project is not its instance's",
             ),
             (
-                self.split == Split::of(self.project.as_deref(), &self.hash),
+                self.split == Split::of(self.project.as_deref(), &instance.content_hash()),
                 "it is in the wrong split",
             ),
             (
@@ -210,6 +210,7 @@ impl Record {
                 solution.problem
                     == Problem {
                         kind: settings.kind(),
+                        reorder: settings.reorder,
                         ..Problem::default()
                     },
                 "its solution answers another problem",

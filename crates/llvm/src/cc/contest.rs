@@ -22,6 +22,8 @@ const TOLERANCE: f64 = 1e-6;
 pub struct Contest {
     pub report: FunctionReport,
     pub candidates: usize,
+    /// So many of them, the first, have LLVM's order although others do not.
+    pub in_given_order: usize,
 }
 
 /// What the plugin measures. The counts are for one call, under four weightings: LLVM's, that with
@@ -107,8 +109,10 @@ impl Measures {
 impl Contest {
     pub fn decide(mut self, exchange: &Exchange, pricing: Pricing) -> Answer {
         let chosen = self.choose(exchange, pricing);
-        if chosen.is_none() {
-            self.report.take_greedy();
+        match chosen {
+            None => self.report.take_greedy(),
+            Some(index) if index < self.in_given_order => self.report.take_given_order(),
+            Some(_) => {}
         }
         Answer {
             outcome: json!(self.report),
@@ -132,7 +136,7 @@ impl Contest {
             return report
                 .greedy_cost
                 .filter(|&cost| Some(cost) >= report.cost)
-                .map(|_| 0);
+                .map(|_| self.in_given_order);
         };
         report.greedy_code = Some(theirs.summary());
         let mut ours = Vec::new();

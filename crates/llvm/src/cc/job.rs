@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::report::{BankReport, FunctionReport};
-use super::{Contest, schedule};
+use super::{Contest, reordering, schedule};
 use crate::Obstacle;
 use crate::clang::callback::Answer;
 use crate::clang::exchange::Exchange;
@@ -35,6 +35,8 @@ const GRACE: Duration = Duration::from_millis(1500);
 /// A search of more instructions starts from LLVM's allocation. Any other never sees that, and so
 /// has its bound tested by it.
 const MOST_FROM_SCRATCH: usize = 150;
+/// Under `--reorder`, LLVM's order gets one of so many parts of the limit.
+const PARTS_FOR_GIVEN_ORDER: u32 = 3;
 const NO_SHARE: &str = "the file's time limit left it no share";
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +49,13 @@ pub struct CompileJob {
     pub threads: Option<NonZeroUsize>,
     /// The hash of the command's code. Without one, nothing is cached.
     pub build: Option<String>,
+}
+
+/// Ways to edit a function.
+struct Candidates {
+    /// Those in LLVM's order, if the best have another.
+    given: Vec<Value>,
+    best: Vec<Value>,
 }
 
 /// Why a function does not get our allocation.
@@ -71,6 +80,20 @@ impl From<Diagnostic> for Setback {
         } else {
             Self::Obstacle(message)
         }
+    }
+}
+
+/// LLVM's allocation is one in any order too.
+fn test_claims(ours: &Solution, report: &FunctionReport) -> Result<(), Setback> {
+    if let Some(error) = ours.internal_error() {
+        return Err(Setback::InternalError(error.into()));
+    }
+    match report.greedy_cost {
+        Some(cost) if ours.status == Status::Infeasible || Some(cost) < ours.lower_bound => {
+            let error = format!("LLVM's allocation, of cost {cost}, refutes our proof");
+            Err(Setback::InternalError(error))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -105,14 +128,16 @@ impl CompileJob {
             ..FunctionReport::default()
         };
         let (edits, contest) = match self.allocate(translated, start, &mut report) {
-            Ok(candidates) if self.holds_contest(translated) => {
+            Ok(Candidates { given, best }) if self.holds_contest(translated) => {
                 let contest = Contest {
                     report: report.clone(),
-                    candidates: candidates.len(),
+                    candidates: given.len() + best.len(),
+                    in_given_order: given.len(),
                 };
+                let candidates = [given, best].concat();
                 (Some(json!({ "candidates": candidates })), Some(contest))
             }
-            Ok(candidates) => (candidates.into_iter().next(), None),
+            Ok(candidates) => (candidates.best.into_iter().next(), None),
             Err(setback) => {
                 match setback {
                     Setback::Obstacle(obstacle) => report.obstacle = Some(obstacle),
@@ -137,13 +162,12 @@ impl CompileJob {
         translated.has_final_code() && !translated.defeats_greedy && !self.keeps_ours
     }
 
-    /// Returns the candidates for the function's edits.
     fn allocate(
         &self,
         translated: &TranslatedFunction,
         start: Instant,
         report: &mut FunctionReport,
-    ) -> Result<Vec<Value>, Setback> {
+    ) -> Result<Candidates, Setback> {
         let is_by_price =
             !translated.has_final_code() && !translated.defeats_greedy && !self.keeps_ours;
         if is_by_price && report.greedy_cost.is_none() {
@@ -153,16 +177,18 @@ impl CompileJob {
             report.notes.push(NO_SHARE.into());
             return Err(Setback::Outdone);
         }
-        let ours = self.recall_or_search(translated, start, report)?;
-        if let Some(error) = ours.internal_error() {
-            return Err(Setback::InternalError(error.into()));
-        }
-        if let Some(cost) = report.greedy_cost
-            && (ours.status == Status::Infeasible || Some(cost) < ours.lower_bound)
+        let given = self.recall_or(translated, false, report, || self.search(translated, start))?;
+        test_claims(&given, report)?;
+        let mut ours = given.clone();
+        if let Some(translation) = translated.reorderable()
+            && given.allocation.is_some()
         {
-            return Err(Setback::InternalError(format!(
-                "LLVM's allocation, of cost {cost}, refutes our proof"
-            )));
+            let search =
+                || reordering::search(translation, &given, &self.options(), &self.budget(start));
+            ours = self.recall_or(translated, true, report, search)?;
+            test_claims(&ours, report)?;
+            report.given_cost = given.cost;
+            report.reordered_blocks = ours.allocation.as_ref().map(|own| own.orders.len());
         }
         (report.lower_bound, report.notes) = (ours.lower_bound, ours.notes.clone());
         report.our_cost = ours.cost;
@@ -183,7 +209,13 @@ impl CompileJob {
         let deadline = self
             .patience()
             .and_then(|all| start.checked_add(all - GRACE * 2 / 3));
-        let candidates = translated.edits(&ours, deadline)?;
+        let mut candidates = Candidates {
+            given: Vec::new(),
+            best: translated.edits(&ours, deadline)?,
+        };
+        if report.reordered_blocks > Some(0) && self.holds_contest(translated) {
+            candidates.given = translated.edits(&given, deadline)?;
+        }
         report.take(ours.engine.clone(), ours.cost);
         report.banks = BankReport::new(translated, &ours);
         Ok(candidates)
@@ -214,19 +246,21 @@ impl CompileJob {
         format!("the conflict is in {lines}{reasons}")
     }
 
-    fn recall_or_search(
+    fn recall_or(
         &self,
         translated: &TranslatedFunction,
-        start: Instant,
+        reorder: bool,
         report: &mut FunctionReport,
+        search: impl FnOnce() -> Result<Solution, Diagnostic>,
     ) -> Result<Solution, Diagnostic> {
-        let Some(file) = self.cache_file(translated) else {
-            return self.search(translated, start);
+        let Some(file) = self.cache_file(translated, reorder) else {
+            return search();
         };
         let (instance, problem) = (
             translated.document().0,
             Problem {
                 kind: translated.kind(),
+                reorder,
                 ..Problem::default()
             },
         );
@@ -239,7 +273,7 @@ impl CompileJob {
             report.cached = true;
             return Ok(cached);
         }
-        let solution = self.search(translated, start)?;
+        let solution = search()?;
         if is_worth_keeping(&solution)
             && let Ok(text) = solution.to_json(instance)
         {
@@ -259,6 +293,12 @@ impl CompileJob {
         left.budget(&Budget::default())
     }
 
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.threads = self.threads;
+        options
+    }
+
     fn search(
         &self,
         translated: &TranslatedFunction,
@@ -269,12 +309,17 @@ impl CompileJob {
             let search = selecting_banks(BankOptions::default());
             return punctual(instance, &self.budget(start), search);
         }
-        let mut options = Options::default();
-        options.threads = self.threads;
+        let mut options = self.options();
         if instance.program.insts.len() > MOST_FROM_SCRATCH {
             options.start = translated.rivals[0].1.clone().ok();
         }
-        let found = punctual(instance, &self.budget(start), solving(options.clone()))?;
+        let parts = if translated.reorderable().is_some() {
+            PARTS_FOR_GIVEN_ORDER
+        } else {
+            1
+        };
+        let budget = &self.budget(start).share(parts);
+        let found = punctual(instance, budget, solving(options.clone()))?;
         if found.status != Status::Unknown || found.internal_error().is_some() {
             return Ok(found);
         }
@@ -289,9 +334,14 @@ impl CompileJob {
         punctual(instance, &budget, solving(options))
     }
 
-    fn cache_file(&self, translated: &TranslatedFunction) -> Option<PathBuf> {
+    /// The instance's text has its dependences, but not the times that an order was held to.
+    fn cache_file(&self, translated: &TranslatedFunction, reorder: bool) -> Option<PathBuf> {
+        let times = translated
+            .reorderable()
+            .filter(|_| reorder)
+            .map(|own| own.times());
         let key = format!(
-            "{} {:?} {:?} {}",
+            "{} {:?} {:?} {times:?} {}",
             self.build.as_ref()?,
             self.limit,
             self.file_limit,

@@ -2,6 +2,7 @@
 
 mod contest;
 mod job;
+mod reordering;
 mod report;
 mod schedule;
 
@@ -29,6 +30,8 @@ use crate::costs::Pricing;
 pub struct CompileOptions {
     /// Select banks for GlobalISel, and leave the registers to LLVM.
     pub banks: bool,
+    /// Also choose the order of instructions.
+    pub reorder: bool,
     /// `speed`, `size`, or the path of a table.
     pub cost: PathBuf,
     /// For each function.
@@ -78,6 +81,7 @@ pub fn compile(
         executable: &options.executable,
         words,
         banks: options.banks,
+        reorder: options.reorder,
         pricing,
         job: Job::Compile(job),
     };

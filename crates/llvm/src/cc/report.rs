@@ -31,6 +31,11 @@ pub struct FunctionReport {
     pub lower_bound: Option<Cost>,
     /// What the search reached, whoever's allocation the function has.
     pub our_cost: Option<Cost>,
+    /// Under `--reorder`: what it reached in LLVM's order, and how many blocks now have another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub given_cost: Option<Cost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reordered_blocks: Option<usize>,
     pub greedy_cost: Option<Cost>,
     pub greedy_obstacle: Option<Obstacle>,
     pub our_code: Option<FinalCode>,
@@ -62,7 +67,14 @@ impl FunctionReport {
         (self.status, self.engine, self.cost) = (Some(status.name().into()), engine, cost);
     }
 
+    /// After [`Self::take`] of a reordered allocation.
+    pub fn take_given_order(&mut self) {
+        self.reordered_blocks = self.reordered_blocks.and(Some(0));
+        self.take(self.engine.clone(), self.given_cost);
+    }
+
     pub fn take_greedy(&mut self) {
+        self.reordered_blocks = self.reordered_blocks.and(Some(0));
         self.take(Some("llvm-greedy".into()), self.greedy_cost);
     }
 

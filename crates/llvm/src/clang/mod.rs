@@ -16,7 +16,7 @@ use exchange::Exchange;
 use log::FunctionLog;
 use oa_core::budget::Budget;
 use oa_core::format::Diagnostic;
-use oa_host::{Executable, pause, unwritable};
+use oa_host::{Executable, pause, refusal, unwritable};
 use oa_search::supervision::ProgressObserver;
 use serde::{Deserialize, Serialize};
 use toolchain::Toolchain;
@@ -37,10 +37,11 @@ const GLOBAL_ISEL: [&str; 3] = [
     "-regbankselect-greedy",
 ];
 
-/// The plugin reads `banks`, `wants_heat`, `modelled`, `rivals` and `command`.
+/// The plugin reads `banks`, `reorder`, `wants_heat`, `modelled`, `rivals` and `command`.
 #[derive(Serialize, Deserialize)]
 struct Request {
     banks: bool,
+    reorder: bool,
     wants_heat: bool,
     modelled: serde_json::Value,
     rivals: Vec<String>,
@@ -79,6 +80,7 @@ pub struct Invocation<'a> {
     pub executable: &'a Executable,
     pub words: &'a [OsString],
     pub banks: bool,
+    pub reorder: bool,
     pub pricing: Pricing,
     pub job: Job,
 }
@@ -90,6 +92,10 @@ impl Invocation<'_> {
         stop: &Budget,
         observer: ProgressObserver,
     ) -> Result<(Option<ExitStatus>, Vec<FunctionLog>), Diagnostic> {
+        if self.banks && self.reorder {
+            let message = "banks cannot be selected if instructions may move";
+            return Err(refusal(message, "leave out `--banks` or `--reorder`"));
+        }
         let Some(plugin) = self.toolchain.plugin(stop, observer)? else {
             return Ok((None, Vec::new()));
         };
@@ -100,6 +106,7 @@ impl Invocation<'_> {
         let command = self.executable.words().chain(subcommand);
         let request = Request {
             banks: self.banks,
+            reorder: self.reorder,
             wants_heat: matches!(&self.job, Job::Compile(job) if job.file_limit.is_some()),
             modelled: serde_json::from_str(MODELLED).expect("the list is JSON"),
             rivals: self.job.rivals().iter().map(|&name| name.into()).collect(),

@@ -33,6 +33,7 @@ const SOURCES: &[(&str, &str)] = &embedded!(
     "exchange.h",
     "heat.h",
     "meter.h",
+    "ordering.h",
     "phase.h",
     "pipeline.h",
     "registers.h",
@@ -86,11 +87,18 @@ impl Toolchain {
 
     fn of(llvm_config: &OsString) -> Result<Self, String> {
         let output = Command::new(llvm_config)
-            .args(["--version", "--bindir", "--includedir", "--cxxflags"])
+            .args([
+                "--version",
+                "--bindir",
+                "--includedir",
+                "--cxxflags",
+                "--assertion-mode",
+            ])
             .output();
         let text =
             String::from_utf8_lossy(&output.map_err(|_| "is not installed")?.stdout).into_owned();
-        let [version, programs, headers, flags] = text.lines().collect::<Vec<_>>()[..] else {
+        let [version, programs, headers, flags, assertions] = text.lines().collect::<Vec<_>>()[..]
+        else {
             return Err("is no llvm-config".into());
         };
         let clang = Path::new(programs).join("clang");
@@ -110,7 +118,11 @@ impl Toolchain {
             Ok(Self {
                 clang,
                 version: version.into(),
-                compiler_flags: flags.into(),
+                // The layout of LLVM's scheduler depends on it, and the flags leave it out.
+                compiler_flags: format!(
+                    "{flags} -{}NDEBUG",
+                    if assertions == "ON" { 'U' } else { 'D' }
+                ),
             })
         }
     }

@@ -80,6 +80,14 @@ impl TranslatedFunction<'_> {
         }
     }
 
+    /// The translation, if its instructions may move.
+    pub fn reorderable(&self) -> Option<&Translation<'_>> {
+        match &self.translation {
+            EitherTranslation::Registers(own) if own.function.model.is_some() => Some(own),
+            _ => None,
+        }
+    }
+
     /// Ways to carry the solution out, all at its cost or less, and the likely best first. Only that
     /// one is looked for after the deadline.
     pub fn edits(

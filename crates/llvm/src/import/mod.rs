@@ -28,6 +28,8 @@ pub struct ImportOptions {
     pub target: Option<String>,
     /// Write instances of bank selection, from GlobalISel on AArch64.
     pub banks: bool,
+    /// Also write the dependences that LLVM knows, so that instructions can be reordered.
+    pub reorder: bool,
     /// What to minimise: `speed`, which is the default, `size`, or the costs in a JSON file.
     pub cost: PathBuf,
     /// The project that the instances say they come from.
@@ -43,6 +45,7 @@ impl Default for ImportOptions {
         Self {
             target: None,
             banks: false,
+            reorder: false,
             cost: "speed".into(),
             project: None,
             clang_arguments: Vec::new(),
@@ -148,6 +151,7 @@ fn run(
         executable: &executable,
         words: &words,
         banks: options.banks,
+        reorder: options.reorder,
         pricing,
         job: Job::Import(job),
     };

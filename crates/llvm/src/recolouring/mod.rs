@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use oa_analysis::{Task, tidy};
-use oa_checker::{replay, suits};
+use oa_checker::suits;
 use oa_core::allocation::{Action, Allocation, Step};
-use oa_core::problem::Kind;
+use oa_search::orders::{self, Permutation};
 use search::Search;
 
 use super::encodings;
@@ -27,7 +27,6 @@ impl Translation<'_> {
         seed: Option<u64>,
         patience: Option<Duration>,
     ) -> Allocation {
-        let (target, program) = (&self.instance.target, &self.instance.program);
         let mut own = allocation.clone();
         for step in own.steps_mut() {
             if let Action::Run { inst, form } | Action::Remat { inst, form } = &mut step.action {
@@ -49,14 +48,26 @@ impl Translation<'_> {
         for steps in own.blocks.values_mut().chain(own.edges.values_mut()) {
             steps.retain(|step| !is_idle(step));
         }
-        tidy(&Task::new(target, program), &mut own);
-        let cost = |own| replay(Kind::Allocation, target, program, own).map(|cost| cost.total());
-        let renamed = cost(&own).expect("renaming keeps an allocation valid");
-        if cost(allocation).is_ok_and(|earlier| renamed <= earlier) {
+        let own = self.tidied(own);
+        let renamed = self
+            .price(&own)
+            .expect("renaming keeps an allocation valid");
+        if self
+            .price(allocation)
+            .is_ok_and(|earlier| renamed <= earlier)
+        {
             own
         } else {
             allocation.clone()
         }
+    }
+
+    fn tidied(&self, allocation: Allocation) -> Allocation {
+        let (target, program) = (&self.instance.target, &self.instance.program);
+        let permutation = Permutation::new(program, &orders::of(program, &allocation));
+        let mut own = permutation.apply(allocation);
+        tidy(&Task::new(target, &permutation.program(program)), &mut own);
+        permutation.undo(program, own)
     }
 
     fn shorten(&self, step: &mut Step) {

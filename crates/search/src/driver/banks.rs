@@ -33,12 +33,11 @@ pub fn select_banks_observed(
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
     let search = |budget: &Budget, observer: Observer| {
-        Driver {
-            instance,
-            options: &Options::default(),
-            budget,
-        }
-        .select_banks(&Problem::default(), options, observer)
+        Driver::new(instance, &Options::default(), budget).select_banks(
+            &Problem::default(),
+            options,
+            observer,
+        )
     };
     audit(budget, &mut observer, |budget, observer| {
         with_certificate(instance, options.certify, budget, observer, search)

@@ -26,6 +26,9 @@ impl Driver<'_> {
 
     pub(super) fn run_engines(self, incumbent: &mut Incumbent) -> Result<(), Stopped> {
         let engine = self.options.engine;
+        if self.only_proves {
+            return self.prove(incumbent);
+        }
         if let Some(baseline) = engine.baseline() {
             if let Some(feature) = self.run_baseline(engine.name(), baseline, incumbent)? {
                 incumbent.decline(feature);
@@ -88,12 +91,13 @@ impl Driver<'_> {
                 ..Search::new(incumbent, budget)
             };
             match engine {
+                _ if self.only_proves => oa_exact::pooled_alone(&mut search),
                 Engine::Ilp => oa_exact::complete(&mut search, Optimiser::Ilp),
                 Engine::Sat => oa_exact::complete(&mut search, Optimiser::Sat(sat_solver)),
                 _ => oa_exact::auto(&mut search),
             }
         };
-        if engine == Engine::Auto {
+        if engine == Engine::Auto && !self.only_proves {
             super::team::run(incumbent, self.budget, threads, seed, prover)
         } else {
             prover(incumbent, self.budget)

@@ -26,6 +26,7 @@ impl Driver<'_> {
             instance,
             options,
             budget,
+            ..
         } = self;
         let used = |solution: &Solution| {
             solution

@@ -11,7 +11,7 @@
 //! | `fewest_registers` | `fewest` | bisects on the number of registers |
 //! | `price_pins` | `what_if` | solves without the pins, and then with them |
 //! | `allocate` | here | finds the least cost of one problem |
-//! | `allocate_by_orders` | `reordering` | takes one permuted program after another |
+//! | `allocate_by_orders` | `reordering` | takes permuted programs, and relaxations of many orders |
 //! | `allocate_in_order` | here | finds the least cost in the given order |
 //! | `allocate_by_tiers` | `tiers` | takes occupancy costs and frames apart into problems without any |
 //! | `allocate_by_engines` | `engines` | runs the engines, which report to the incumbent |
@@ -40,6 +40,7 @@ pub(crate) use answer::{STOPPED, TOO_LARGE};
 pub use audit::audit;
 use oa_core::allocation::Allocation;
 use oa_core::budget::Budget;
+use oa_core::cost::Cost;
 use oa_core::format::{Diagnostic, read_file_name, read_pins, read_values};
 use oa_core::instance::Instance;
 use oa_core::problem::Problem;
@@ -72,12 +73,7 @@ pub fn solve_observed(
     mut observer: impl FnMut(&Solution),
 ) -> Result<Solution, Diagnostic> {
     let search = |budget: &Budget, observer: Observer| {
-        Driver {
-            instance,
-            options,
-            budget,
-        }
-        .solve(observer)
+        Driver::new(instance, options, budget).solve(observer)
     };
     #[cfg(feature = "exact")]
     let search = |budget: &Budget, observer: Observer| {
@@ -91,13 +87,7 @@ pub fn solve_observed(
 pub(crate) fn allocating(problem: Problem, options: Options) -> impl crate::watch::SearchFn {
     move |instance: &Instance, budget: &Budget, observer: Observer| {
         audit(budget, observer, |budget, observer| {
-            let options = &options;
-            Driver {
-                instance,
-                options,
-                budget,
-            }
-            .allocate(&problem, None, observer)
+            Driver::new(instance, &options, budget).allocate(&problem, None, observer)
         })
     }
 }
@@ -107,9 +97,23 @@ struct Driver<'a> {
     instance: &'a Instance,
     options: &'a Options,
     budget: &'a Budget,
+    /// An allocation that costs this much is of no use.
+    cutoff: Option<Cost>,
+    /// Whether only a quick bound is wanted, so that only the pooled model runs.
+    only_proves: bool,
 }
 
-impl Driver<'_> {
+impl<'a> Driver<'a> {
+    fn new(instance: &'a Instance, options: &'a Options, budget: &'a Budget) -> Self {
+        Self {
+            instance,
+            options,
+            budget,
+            cutoff: None,
+            only_proves: false,
+        }
+    }
+
     fn solve(self, observer: Observer) -> Result<Solution, Diagnostic> {
         let Self {
             instance, options, ..

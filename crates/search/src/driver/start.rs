@@ -70,6 +70,7 @@ impl Driver<'_> {
             observer,
             |incumbent| {
                 incumbent.accept_gap(self.options.gap);
+                incumbent.cutoff = self.cutoff;
                 engines(incumbent)
             },
         )?;

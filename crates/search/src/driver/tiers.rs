@@ -45,7 +45,7 @@ impl Driver<'_> {
         let mut tiers = Tiers::new(incumbent.task().target, incumbent.task().program);
         let mut found = SecondaryMap::<Tier, Option<Arc<Allocation>>>::new();
         let mut start = incumbent.known().best.clone().map(|best| best.1);
-        let (mut instance, mut cutoff) = (self.instance.clone(), None::<Cost>);
+        let (mut instance, mut cutoff) = (self.instance.clone(), self.cutoff);
         while !incumbent.is_settled() {
             self.budget.spend(0)?;
             let attempt = tiers.next(incumbent.aim()).ok_or(Stopped)?;
@@ -80,11 +80,11 @@ impl Driver<'_> {
             let driver = Driver {
                 instance: &instance,
                 budget: &share,
+                cutoff: own_cutoff,
                 ..self
             };
             let start = start.map(Arc::unwrap_or_clone);
             let last = driver.improve(&Problem::default(), start, &mut learn, |own| {
-                own.cutoff = own_cutoff;
                 driver.run_engines(own)
             });
             if let Ok(last) = last {

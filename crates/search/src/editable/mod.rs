@@ -43,7 +43,12 @@ fn tree_of_op(instance: &Instance, op: &Op, written: &mut Tree) -> Tree {
         return written[&op.name].take();
     }
     let forms = op.forms.iter().map(|form| form_tree(instance, form));
-    json!({ "forms": forms.collect_vec(), "pure": op.pure, "terminator": op.terminator })
+    let mut tree =
+        json!({ "forms": forms.collect_vec(), "pure": op.pure, "terminator": op.terminator });
+    if let Some(effects) = op.effects.as_ref().filter(|_| !op.pure) {
+        tree["effects"] = json!({ "reads": effects.reads, "writes": effects.writes });
+    }
+    tree
 }
 
 /// The instance that reserves these registers itself.

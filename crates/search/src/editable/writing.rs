@@ -9,7 +9,7 @@ use oa_core::cost::Frequency;
 use oa_core::format::FORMAT;
 use oa_core::format::limits::FILE_BYTES;
 use oa_core::program::source::UNDEFINED;
-use oa_core::program::{Block, BlockData, Edge, Inst, Value};
+use oa_core::program::{Block, Edge, Inst, Value};
 use oa_core::target::OpId;
 use rustc_hash::FxHashSet;
 use serde_json::{Map, Value as Tree, json};
@@ -142,7 +142,8 @@ impl Writer<'_> {
             "freq": (data.freq != Frequency::ONCE).then(|| number(data.freq)),
             "params": params.collect_vec(),
             "code": data.insts.iter().map(|&inst| self.line(inst)).collect_vec(),
-            "frozen": self.regions(data),
+            "frozen": self.regions(block),
+            "dependences": self.dependences(block),
             "frame": self.editable.program.frames.contains(&block).then_some(true),
             "next": data.outgoing.iter().map(|&edge| self.edge(edge)).collect_vec(),
         }))
@@ -196,32 +197,68 @@ impl Writer<'_> {
         }))
     }
 
-    /// One for each stretch between instructions with an effect, with the files that are frozen in
-    /// all of it.
-    fn regions(&self, block: &BlockData) -> Vec<Tree> {
-        if block.frozen.is_empty() {
-            return Vec::new();
-        }
-
-        let effects = block
+    /// The positions of the block's own instructions, by their lines.
+    fn positions(&self, block: Block) -> BTreeMap<usize, usize> {
+        let program = &self.editable.program;
+        let insts = program.blocks[block]
             .insts
             .iter()
-            .positions(|&inst| !self.editable.is_pure(inst))
-            .map(Some);
-        let ends = [None].into_iter().chain(effects).chain([None]);
-        let region = |(after, before): (Option<usize>, Option<usize>)| {
-            let gaps = &block.frozen
-                [after.map_or(0, |after| after + 1)..=before.unwrap_or(block.insts.len())];
-            let files = gaps[0]
-                .files()
-                .iter()
-                .filter(|&&file| gaps.iter().all(|gap| gap.contains(file)));
-            let files = files.map(|&file| &self.editable.files[file]).collect_vec();
-            (!files.is_empty()).then(|| {
-                without_blanks(json!({ "files": files, "after": after, "before": before }))
-            })
-        };
-        ends.tuple_windows().filter_map(region).collect()
+            .map(|&inst| &program.insts[inst]);
+        let own = insts.zip(0..).filter(|(data, _)| data.block == block);
+        own.map(|(data, position)| (data.line, position)).collect()
+    }
+
+    fn dependences(&self, block: Block) -> Vec<[usize; 2]> {
+        let positions = self.positions(block);
+        let stated = self.editable.program.stated_orders[block]
+            .dependences
+            .iter();
+        let kept = stated.filter_map(|[a, b]| Some([*positions.get(a)?, *positions.get(b)?]));
+        kept.filter(|[earlier, later]| earlier < later).collect()
+    }
+
+    /// Stretches between instructions with an effect, with the files that are frozen in all of each.
+    /// Their ends are barriers, so they end only where the files change, or where one ended before.
+    fn regions(&self, block: Block) -> Vec<Tree> {
+        let program = &self.editable.program;
+        let (data, positions) = (&program.blocks[block], self.positions(block));
+        let stated = program.stated_orders[block].borders.iter();
+        let borders: BTreeSet<_> = stated
+            .filter_map(|line| positions.get(line).copied())
+            .collect();
+        let effects = data
+            .insts
+            .iter()
+            .positions(|&inst| !self.editable.is_pure(inst));
+        let ends = [None].into_iter().chain(effects.map(Some)).chain([None]);
+        let mut stretches: Vec<(Option<usize>, Option<usize>, Vec<_>)> = Vec::new();
+        for (after, before) in ends.tuple_windows() {
+            let gaps = after.map_or(0, |own| own + 1)..=before.unwrap_or(data.insts.len());
+            let mut files = data.frozen_before(*gaps.start()).files().to_vec();
+            files.retain(|&file| {
+                gaps.clone()
+                    .all(|gap| data.frozen_before(gap).contains(file))
+            });
+            let is_border = after.is_some_and(|own| borders.contains(&own));
+            match stretches.last_mut() {
+                Some(last) if last.2 == files && !is_border => last.1 = before,
+                _ => stretches.push((after, before, files)),
+            }
+        }
+        let (mut regions, mut is_after_region) = (Vec::new(), true);
+        for (after, before, files) in stretches {
+            // Between two stretches that freeze nothing, an empty region keeps the barrier.
+            if !files.is_empty() || !is_after_region {
+                let mut region = without_blanks(json!({ "after": after, "before": before }));
+                region["files"] = files
+                    .iter()
+                    .map(|&file| json!(self.editable.files[file]))
+                    .collect();
+                regions.push(region);
+            }
+            is_after_region = !files.is_empty();
+        }
+        regions
     }
 }
 

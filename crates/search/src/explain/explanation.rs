@@ -1,7 +1,9 @@
 //! What an explanation holds.
 
+use oa_core::allocation::Allocation;
 use oa_core::cost::{Cost, CostChange};
 use oa_core::format::FORMAT;
+use oa_core::program::{Block, Inst, Program};
 use oa_core::status::Status;
 use oa_solution::{Solution, headline};
 use serde::Serialize;
@@ -26,6 +28,9 @@ pub struct Explanation {
     pub conflict: Option<Conflict>,
     /// Of an infeasible instance, the smallest first.
     pub remedies: Vec<Remedy>,
+    /// The blocks that the allocation reorders.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<BlockOrder>,
     /// Of a feasible instance, the dearest first.
     pub inserted: Vec<Insertion>,
     /// Which limit, if any, left something unexplained altogether.
@@ -96,6 +101,16 @@ pub struct Insertion {
     pub extra_cost: Option<CostChange>,
 }
 
+/// The order in which a block's instructions run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BlockOrder {
+    /// The block's label.
+    pub block: String,
+    /// Positions in its `code`.
+    pub order: Vec<usize>,
+}
+
 /// An instruction, or inserted code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -119,6 +134,7 @@ impl Explanation {
             lower_bound: solution.lower_bound,
             conflict: None,
             remedies: Vec::new(),
+            orders: Vec::new(),
             inserted: Vec::new(),
             notes: if solution.status == Status::Unknown {
                 solution.notes.clone()
@@ -127,6 +143,16 @@ impl Explanation {
             },
             headline: headline(solution),
         }
+    }
+}
+
+impl BlockOrder {
+    pub(super) fn all(program: &Program, allocation: &Allocation) -> Vec<Self> {
+        let of_block = |(&block, insts): (&Block, &Vec<Inst>)| Self {
+            block: program.blocks[block].label.clone(),
+            order: insts.iter().map(|&inst| program.insts[inst].line).collect(),
+        };
+        allocation.orders.iter().map(of_block).collect()
     }
 }
 

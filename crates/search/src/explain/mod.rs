@@ -9,11 +9,14 @@ mod remedy;
 mod settled;
 mod text;
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use conflict::Judge;
-pub use explanation::{CodeLine, Conflict, ConflictMember, Explanation, Insertion, Remedy};
+pub use explanation::{
+    BlockOrder, CodeLine, Conflict, ConflictMember, Explanation, Insertion, Remedy,
+};
 use oa_core::allocation::Allocation;
 use oa_core::budget::{Budget, Overrun};
 use oa_core::cost::{Cost, CostChange};
@@ -26,6 +29,7 @@ use settled::Settled;
 
 use crate::Options;
 use crate::editable::{EditableInstance, reserving};
+use crate::orders::{self, Permutation};
 use crate::supervision::on_solver_thread;
 use crate::watch::{self, punctual, solving};
 
@@ -35,6 +39,9 @@ use crate::watch::{self, punctual, solving};
 pub struct ExplainOptions {
     /// Registers to take away, such as `x9..x17,x24`.
     pub reserve: Option<String>,
+    /// Also choose the order of instructions. A conflict is then one in every order, and inserted code
+    /// is explained in the order that was found.
+    pub reorder: bool,
     /// As in [`Options::threads`].
     pub threads: Option<NonZeroUsize>,
 }
@@ -61,6 +68,7 @@ pub fn explain(
     }
     let options = Options {
         threads: options.threads,
+        reorder: options.reorder,
         ..Options::default()
     };
     on_solver_thread(|| solve_and_explain(&instance, &options, budget), || {})
@@ -119,7 +127,19 @@ fn fill(
     judge: Judge,
 ) -> Result<(), Diagnostic> {
     if let Some((allocation, cost)) = solution.allocation.as_ref().zip(solution.cost) {
-        add_insertions(&mut explanation.inserted, instance, allocation, cost, judge)?;
+        explanation.orders = BlockOrder::all(&instance.program, allocation);
+        let (instance, allocation) = &in_own_order(instance, allocation);
+        let options = &Options {
+            reorder: false,
+            ..judge.options.clone()
+        };
+        add_insertions(
+            &mut explanation.inserted,
+            instance,
+            allocation,
+            cost,
+            Judge { options, ..judge },
+        )?;
     } else if solution.status == Status::Infeasible {
         let editable = EditableInstance::of(instance);
         let (conflict, relations) = Judge {
@@ -131,6 +151,27 @@ fn fill(
         explanation.remedies = remedy::find(instance, &editable, &relations, judge);
     }
     Ok(())
+}
+
+/// Instructions keep the lines by which the user knows them.
+fn in_own_order<'a>(
+    instance: &'a Instance,
+    allocation: &'a Allocation,
+) -> (Cow<'a, Instance>, Cow<'a, Allocation>) {
+    if allocation.orders.is_empty() {
+        return (Cow::Borrowed(instance), Cow::Borrowed(allocation));
+    }
+    let given = &instance.program;
+    let permutation = Permutation::new(given, &orders::of(given, allocation));
+    let mut program = permutation.program(given);
+    for (inst, data) in &given.insts {
+        program.insts[permutation.inst(inst)].line = data.line;
+    }
+    let permuted = orders::variant(instance, instance.target.clone(), program);
+    (
+        Cow::Owned(permuted),
+        Cow::Owned(permutation.apply(allocation.clone())),
+    )
 }
 
 fn add_insertions(

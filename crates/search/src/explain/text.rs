@@ -2,13 +2,21 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use itertools::Itertools;
 use oa_core::status::Status;
 
-use super::{CodeLine, Conflict, Explanation, Insertion, Remedy};
+use super::{BlockOrder, CodeLine, Conflict, Explanation, Insertion, Remedy};
 
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         f.write_str(&self.headline)?;
+        for BlockOrder { block, order } in &self.orders {
+            write!(
+                f,
+                "\n{block} runs in the order {}",
+                order.iter().format(", ")
+            )?;
+        }
         if let Some(conflict) = &self.conflict {
             write!(f, "\n\nThese conflict:{conflict}\n")?;
             if self.remedies.is_empty() && self.notes.is_empty() {

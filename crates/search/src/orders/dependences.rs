@@ -1,15 +1,24 @@
 //! Which instructions of a block must keep their order.
 
+use std::ops::Range;
+
 use cranelift_entity::SecondaryMap;
 use oa_core::budget::checkpoint;
 use oa_core::program::{Block, Inst, Origin, Program};
 use oa_core::target::Target;
 use rustc_hash::FxHashMap;
 
-/// An order is allowed if and only if each instruction follows its predecessors.
+use super::Order;
+
+/// An order is allowed if and only if each region keeps its instructions, and each of those
+/// follows its predecessors.
 pub struct Dependences {
-    /// Sorted. Some are implied by others.
+    pub given: Order,
+    /// The positions between barriers, in any order. None is empty.
+    pub regions: Vec<Range<usize>>,
+    /// Those in the same region, sorted. Some are implied by others.
     pub predecessors: SecondaryMap<Inst, Vec<Inst>>,
+    pub is_barrier: SecondaryMap<Inst, bool>,
 }
 
 /// The instructions that a further access to one effect's name may have to follow.
@@ -22,31 +31,48 @@ struct Accesses {
 impl Dependences {
     pub fn new(target: &Target, program: &Program) -> Self {
         let mut own = Self {
+            given: super::given(program),
+            regions: Vec::new(),
             predecessors: SecondaryMap::new(),
+            is_barrier: SecondaryMap::new(),
         };
-        for block in program.blocks.keys() {
+        let mut start = 0;
+        for (block, data) in &program.blocks {
             own.add_implied(target, program, block);
-            let insts = &program.blocks[block].insts;
+            let insts = &data.insts;
             let on_line =
                 |line| insts[insts.partition_point(|&inst| program.insts[inst].line < line)];
             for &[earlier, later] in &program.stated_orders[block].dependences {
                 own.predecessors[on_line(later)].push(on_line(earlier));
             }
-        }
-        for predecessors in own.predecessors.values_mut() {
-            predecessors.sort_unstable();
-            predecessors.dedup();
+            for region in insts.split(|&inst| own.is_barrier[inst]) {
+                for &inst in region {
+                    let predecessors = &mut own.predecessors[inst];
+                    predecessors.retain(|other| (region[0]..inst).contains(other));
+                    predecessors.sort_unstable();
+                    predecessors.dedup();
+                }
+                if let Some(first) = region.first() {
+                    let first = start + insts.partition_point(|other| other < first);
+                    own.regions.push(first..first + region.len());
+                }
+            }
+            start += insts.len();
         }
         own
     }
 
     fn add_implied(&mut self, target: &Target, program: &Program, block: Block) {
-        let (mut barrier, mut since_barrier) = (None, Vec::new());
         let mut accesses = FxHashMap::<&str, Accesses>::default();
         for &inst in &program.blocks[block].insts {
             let (data, predecessors) = (&program.insts[inst], &mut self.predecessors[inst]);
             let op = &target.ops[data.op];
-            predecessors.extend(barrier);
+            let is_fixed =
+                op.terminator || program.stated_orders[block].borders.contains(&data.line);
+            let Some(effects) = op.effects.as_ref().filter(|_| !is_fixed) else {
+                self.is_barrier[inst] = true;
+                continue;
+            };
             for value in data.used_values() {
                 if let Origin::Def(def) = program.values[value].origin
                     && program.insts[def].block == block
@@ -54,14 +80,6 @@ impl Dependences {
                     predecessors.push(def);
                 }
             }
-            let is_fixed =
-                op.terminator || program.stated_orders[block].borders.contains(&data.line);
-            let Some(effects) = op.effects.as_ref().filter(|_| !is_fixed) else {
-                predecessors.append(&mut since_barrier);
-                barrier = Some(inst);
-                continue;
-            };
-            since_barrier.push(inst);
             checkpoint(effects.reads.len() + effects.writes.len());
             for name in &effects.reads {
                 let own = accesses.entry(name).or_default();
@@ -73,14 +91,21 @@ impl Dependences {
                 predecessors.extend(own.write.replace(inst));
                 predecessors.append(&mut own.reads_since);
             }
-            predecessors.retain(|&other| other != inst);
         }
     }
 
-    /// For neighbours in an allowed order. No third instruction lies between them, so only a direct
-    /// dependence can bind them.
-    pub fn may_swap(&self, program: &Program, first: Inst, second: Inst) -> bool {
-        program.insts[first].block == program.insts[second].block
-            && self.predecessors[second].binary_search(&first).is_err()
+    /// In the given order.
+    pub fn region(&self, index: usize) -> &[Inst] {
+        &self.given[self.regions[index].clone()]
+    }
+
+    /// Whether each of these, which are in one region, must directly follow the one before.
+    pub fn binds(&self, insts: &[Inst]) -> bool {
+        let follows = |pair: &[Inst]| self.predecessors[pair[1]].binary_search(&pair[0]).is_ok();
+        insts.windows(2).all(follows)
+    }
+
+    pub fn allow_one_order(&self) -> bool {
+        (0..self.regions.len()).all(|index| self.binds(self.region(index)))
     }
 }

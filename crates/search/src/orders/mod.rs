@@ -1,19 +1,71 @@
 //! The orders in which a program's instructions may run.
+//!
+//! | module | holds | can a mistake in it make a bound false? |
+//! | --- | --- | --- |
+//! | `dependences`, `permutation` | which orders there are, and each as a program | yes |
+//! | `bound` | sets of orders, and one program that is no dearer than any of a set | yes |
+//! | `improve` | the ways of finding good orders | no |
 
+pub mod bound;
 mod dependences;
-mod nearest;
+pub mod improve;
 mod permutation;
-mod schedule;
 
+use cranelift_entity::SecondaryMap;
 pub use dependences::Dependences;
-pub use nearest::Nearest;
 use oa_core::allocation::Allocation;
+use oa_core::budget::Budget;
+use oa_core::instance::Instance;
 use oa_core::program::{Inst, Program};
+use oa_core::target::Target;
 pub use permutation::Permutation;
-pub use schedule::low_pressure;
+use sha2::{Digest, Sha256};
 
 /// All instructions, block by block.
 pub type Order = Vec<Inst>;
+
+/// The instance with another target and program, for the engines alone.
+pub fn variant(instance: &Instance, target: Target, program: Program) -> Instance {
+    Instance {
+        target,
+        program,
+        name: None,
+        project: None,
+        register_names: instance.register_names.clone(),
+        warnings: Vec::new(),
+        texts: instance.texts.clone(),
+        ..*instance
+    }
+}
+
+/// The budget, less one of so many parts of what is left.
+pub fn all_but(budget: &Budget, parts: u32) -> Budget {
+    let (work, time) = (budget.work_left(), budget.time_left());
+    let most = budget.slice(work - work / u64::from(parts));
+    match time {
+        Some(left) => most.with_time_limit(left - left / parts),
+        None => most,
+    }
+}
+
+/// Like the instance's identity, but it also tells apart those that allow other orders. Data sets
+/// store it, so no release may change one.
+pub fn identity(instance: &Instance) -> u128 {
+    let dependences = Dependences::new(&instance.target, &instance.program);
+    let positions: SecondaryMap<Inst, u64> = dependences.given.iter().copied().zip(0..).collect();
+    let mut digest = Sha256::new_with_prefix(instance.identity().to_be_bytes());
+    for &inst in &dependences.given {
+        let earlier = &dependences.predecessors[inst];
+        let heading = [dependences.is_barrier[inst].into(), earlier.len() as u64];
+        for number in heading
+            .into_iter()
+            .chain(earlier.iter().map(|&own| positions[own]))
+        {
+            digest.update(number.to_be_bytes());
+        }
+    }
+    u128::from_be_bytes(*digest.finalize().first_chunk().expect("a digest is longer"))
+}
 
 pub fn given(program: &Program) -> Order {
     of(program, &Allocation::default())

@@ -35,6 +35,12 @@ impl Permutation {
         own
     }
 
+    /// The instruction's number in the permuted program.
+    pub fn inst(&self, given: Inst) -> Inst {
+        self.insts[given]
+    }
+
+    /// Lines rise along it too.
     pub fn program(&self, given: &Program) -> Program {
         let mut program = given.clone();
         let value = |value: Value| self.values[value];

@@ -40,6 +40,8 @@ pub struct SweepOptions {
     pub to: Option<u32>,
     /// Registers to take away, such as `x9..x17,x24`.
     pub reserve: Option<String>,
+    /// Also choose the order of instructions, as [`Options::reorder`] does.
+    pub reorder: bool,
     /// For each number of registers. The default is 10 s.
     pub limit: Limit,
     /// For each search, in bytes.
@@ -55,6 +57,7 @@ impl Default for SweepOptions {
             from: 0,
             to: None,
             reserve: None,
+            reorder: false,
             limit: Limit::Time(Duration::from_secs(10)),
             memory_limit: Budget::default().memory_limit(),
             time_spent: Duration::ZERO,
@@ -87,7 +90,10 @@ pub fn sweep_observed(
     observer: impl Fn(Progress) + Sync,
 ) -> Result<Curve, Diagnostic> {
     let instance = &instance.into();
-    let problem = Problem::reserving(instance, options.reserve.as_deref())?;
+    let problem = Problem {
+        reorder: options.reorder,
+        ..Problem::reserving(instance, options.reserve.as_deref())?
+    };
     let file = read_file_name(instance, file, "--file")?;
     let counts = counts_to_try(&instance.target.files[file], options)?;
     observer(Progress::Planned(None));

@@ -1,37 +1,26 @@
-//! `--reorder`, against the exhaustive optimum of every order.
+//! Against the exhaustive optimum of every order.
 //!
 //! `SEEDS=0..20000 cargo test --release --test reordering -- --nocapture` runs a longer range.
 
-mod common;
-
 use std::ops::Range;
 
-use common::{assert_contains, read, straight};
 use itertools::Itertools;
-use optimal_alloc::{Budget, Cost, Engine, Instance, Options, Solution, Status, check, solve};
+use oa_search::orders::bound::{Chains, relax};
+use oa_search::orders::{Dependences, Order};
+use optimal_alloc::{Budget, Cost, Instance, Options, Solution, Status, check, solve};
 use serde_json::{Value as Json, json};
 
+use crate::common::read;
+use crate::solved;
+
 const MOST_ORDERS: usize = 24;
+const WORK_FOR_A_RELAXATION: u64 = 5_000;
 const ORACLE_STEPS: usize = 2_000_000;
 
 fn seeds() -> Range<u64> {
     let range = std::env::var("SEEDS").unwrap_or("0..300".into());
     let (first, end) = range.split_once("..").expect("SEEDS is a range");
     first.parse().unwrap()..end.parse().unwrap()
-}
-
-fn solved(instance: &Instance, change: impl FnOnce(&mut Options)) -> Solution {
-    let mut options = Options::default();
-    options.reorder = true;
-    change(&mut options);
-    let solution = solve(
-        instance,
-        &options,
-        &Budget::default().with_work_limit(100_000_000),
-    )
-    .unwrap();
-    assert_eq!(solution.internal_error(), None);
-    solution
 }
 
 fn items(list: &Json) -> &[Json] {
@@ -145,8 +134,11 @@ fn allowed_orders(ops: &Json, block: &Json) -> Vec<Vec<usize>> {
     orders
 }
 
+/// For each block, its lines.
+type Choice = Vec<Vec<usize>>;
+
 /// The optimum of each order, the given one among them. `None` if they are too many or too hard.
-fn optima(json: &Json) -> Option<Vec<Option<u64>>> {
+fn optima(json: &Json) -> Option<Vec<(Choice, Option<Cost>)>> {
     let blocks = items(&json["program"]["blocks"]);
     let orders = blocks
         .iter()
@@ -155,7 +147,7 @@ fn optima(json: &Json) -> Option<Vec<Option<u64>>> {
     if !(2..=MOST_ORDERS).contains(&orders.iter().map(Vec::len).product()) {
         return None;
     }
-    let optimum = |choice: Vec<Vec<usize>>| {
+    let optimum = |choice: Choice| {
         let mut permuted = json.clone();
         for (block, order) in choice.iter().enumerate() {
             let code = order
@@ -163,7 +155,8 @@ fn optima(json: &Json) -> Option<Vec<Option<u64>>> {
                 .map(|&line| blocks[block]["code"][line].clone());
             permuted["program"]["blocks"][block]["code"] = code.collect();
         }
-        oracle::optimum_within(&permuted, ORACLE_STEPS)
+        let optimum = oracle::optimum_within(&permuted, ORACLE_STEPS)?;
+        Some((choice, optimum.map(Cost::from_thousandths)))
     };
     orders
         .into_iter()
@@ -182,19 +175,35 @@ fn instances() -> impl Iterator<Item = (u64, Json)> {
         })
 }
 
+/// Of a set that has the order, with a random part of the instructions loose.
+fn relaxed_bound(instance: &Instance, choice: &Choice, seed: u64) -> Option<Cost> {
+    let mut order = Order::new();
+    for (block, lines) in instance.program.blocks.values().zip(choice) {
+        order.extend(lines.iter().map(|&line| block.insts[line]));
+    }
+    let (mut chained, mut random) = (order.clone(), fastrand::Rng::with_seed(seed));
+    chained.retain(|_| random.bool());
+    let dependences = &Dependences::new(&instance.target, &instance.program);
+    let chains = Chains::new(instance, dependences).with(dependences, &order, &chained);
+    let relaxation = relax(instance, dependences, &chains).unwrap();
+    let budget = &Budget::default().with_work_limit(WORK_FOR_A_RELAXATION);
+    let solution = solve(&relaxation.instance, &Options::default(), budget).unwrap();
+    assert_eq!(solution.internal_error(), None);
+    let cost = solution.lower_bound()?;
+    Some(Cost::from_thousandths(
+        cost.thousandths()
+            .saturating_sub(relaxation.tolls.thousandths()),
+    ))
+}
+
 #[test]
-fn the_answer_is_the_least_optimum_of_all_orders() {
-    let (mut tried, mut differing) = (0, 0);
+fn the_answer_is_the_least_optimum_of_all_orders_and_no_relaxation_is_above_one() {
+    let (mut tried, mut differing, mut tight) = (0, 0, 0);
     for (seed, json) in instances() {
         let Some(optima) = optima(&json) else {
             continue;
         };
-        let least = optima
-            .iter()
-            .flatten()
-            .min()
-            .copied()
-            .map(Cost::from_thousandths);
+        let least = optima.iter().filter_map(|own| own.1).min();
         let instance = read(&json);
         let solution = solved(&instance, |_| {});
         let status = if least.is_some() {
@@ -209,11 +218,21 @@ fn the_answer_is_the_least_optimum_of_all_orders() {
         );
         let stored = Solution::from_json(&instance, &solution.to_json(&instance).unwrap()).unwrap();
         assert_eq!(check(&instance, &stored).ok().map(|own| own.total()), least);
+        for (number, (choice, optimum)) in (0..).zip(&optima).step_by(3) {
+            if let Some(optimum) = *optimum {
+                let bound = relaxed_bound(&instance, choice, seed * 100 + number);
+                assert!(
+                    bound.is_some_and(|own| own <= optimum),
+                    "seed {seed}, {choice:?}"
+                );
+                tight += usize::from(bound == Some(optimum) && optimum > Cost::ZERO);
+            }
+        }
         tried += 1;
-        differing += usize::from(!optima.iter().all_equal());
+        differing += usize::from(!optima.iter().map(|own| own.1).all_equal());
     }
     println!("{tried} instances; in {differing}, the order changes the optimum");
-    assert!(differing > 0);
+    assert!(differing > 0 && tight > 0);
 }
 
 #[test]
@@ -241,112 +260,4 @@ fn the_checker_takes_just_the_allowed_orders() {
         }
     }
     assert!(counts.iter().all(|&count| count > 20), "{counts:?}");
-}
-
-/// `inc` overwrites `x`, which `neg` reads after it.
-fn tied() -> Json {
-    let ops = json!({
-        "inc": {"defs": ["d: r"], "uses": ["a: r"], "require": ["d == a"], "effects": {}},
-        "neg": {"defs": ["d: r"], "uses": ["a: r"], "effects": {}},
-    });
-    straight(
-        json!({"ops": ops}),
-        &["x = def", "y = inc x", "z = neg x", "use2 y, z"],
-    )
-}
-
-#[test]
-fn a_swap_saves_the_copy_of_a_tied_use() {
-    let instance = read(&tied());
-    let given = solved(&instance, |options| options.reorder = false);
-    assert_eq!(given.cost(), Some(Cost::from_thousandths(1000)));
-    for engine in [Engine::Auto, Engine::Greedy] {
-        let solution = solved(&instance, |options| options.engine = engine);
-        assert_eq!(solution.cost(), Some(Cost::ZERO));
-        assert_contains(solution.listing(&instance).unwrap(), "moved: z = neg x");
-    }
-}
-
-#[test]
-fn dependences_effects_and_frozen_regions_keep_the_copy() {
-    let mut stated = tied();
-    stated["program"]["blocks"][0]["dependences"] = json!([[1, 2]]);
-    let mut effects = tied();
-    effects["target"]["ops"]["inc"]["effects"] = json!({"writes": ["Memory"]});
-    effects["target"]["ops"]["neg"]["effects"] = json!({"reads": ["memory"]});
-    let mut frozen = tied();
-    frozen["program"]["blocks"][0]["frozen"] = json!([{"files": [], "after": 1}]);
-    let reordered = solved(&read(&tied()), |_| {})
-        .to_json(&read(&tied()))
-        .unwrap();
-    for json in [stated, effects, frozen] {
-        let instance = read(&json);
-        let solution = solved(&instance, |_| {});
-        assert_eq!(
-            (solution.status(), solution.cost()),
-            (Status::Optimal, Some(Cost::from_thousandths(1000)))
-        );
-        assert_eq!(instance.content_hash(), read(&tied()).content_hash());
-        let fault = check(
-            &instance,
-            &Solution::from_json(&instance, &reordered).unwrap(),
-        );
-        assert_contains(fault.unwrap_err(), "must stay after");
-    }
-}
-
-#[test]
-fn a_reordered_solution_answers_only_its_own_problem() {
-    let instance = read(&tied());
-    let solution = solved(&instance, |_| {});
-    let text = solution
-        .to_json(&instance)
-        .unwrap()
-        .replace("\"reorder\": true", "\"reorder\": false");
-    let fault = check(&instance, &Solution::from_json(&instance, &text).unwrap());
-    assert_contains(fault.unwrap_err(), "the problem has no `reorder`");
-
-    let mut options = Options::default();
-    options.start = Some(solution.clone());
-    assert!(solve(&instance, &options, &Budget::default()).is_err());
-    let resumed = solved(&instance, |options| {
-        (options.start, options.no_spill) = (Some(solution), vec!["x".into()]);
-    });
-    assert_eq!(resumed.cost(), Some(Cost::ZERO));
-}
-
-#[test]
-fn another_order_needs_fewer_registers() {
-    let ops = json!({"def": {"defs": ["d: r"], "effects": {}}, "use": {"uses": ["a: r"], "effects": {"writes": ["out"]}}});
-    let instance = read(&straight(
-        json!({"ops": ops}),
-        &["x = def", "y = def", "use x", "use y"],
-    ));
-    for (reorder, count) in [(false, 2), (true, 1)] {
-        let solution = solved(&instance, |options| {
-            (options.reorder, options.minimise, options.certify) =
-                (reorder, Some("r".into()), true);
-        });
-        assert_eq!(
-            (solution.status(), solution.registers().unwrap().count),
-            (Status::Optimal, Some(count))
-        );
-        assert_eq!(solution.certified().unwrap().is_proof(), !reorder);
-    }
-}
-
-#[test]
-fn an_order_past_the_limit_of_costs_does_not_end_the_search() {
-    let mut json = tied();
-    json["target"]["moves"][0]["cost"] = json!(1_u64 << 53);
-    assert_eq!(solved(&read(&json), |_| {}).cost(), Some(Cost::ZERO));
-}
-
-#[test]
-fn an_accepted_gap_is_noted() {
-    let solution = solved(&read(&tied()), |options| options.gap = 1.0);
-    assert_eq!(
-        solution.notes(),
-        ["the search ended within the accepted gap"]
-    );
 }
