@@ -5,6 +5,7 @@ import shutil
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,15 +23,15 @@ from ..page import Report
 
 LIMIT = 10.0
 SMALL = 50
-# For `llvm-mca`, which has no model of the generic ARM processor.
-PROCESSORS = {"x86-64": "x86-64", "arm32": "cortex-a57"}
+# LLVM has no model of the generic ARM processor.
+PROCESSORS = {"x86-64": "-march=x86-64", "arm32": "-mcpu=cortex-a57"}
 EACH = f" Each search has {{:g}} s on one thread, and {THREADS} run at once."
 
 CIPHERS = """\
 The functions of [ciphers](#ciphers), from `import --reorder`. The overhead is that of `solve`, without and with \
-`--reorder`. The other columns are `cc --reorder` over clang: the instructions that one call executes under qemu, and \
-the cycles that `llvm-mca` gives the function as straight code, on its `x86-64` and `cortex-a57`. The means are \
-geometric, and leave out the functions that have no overhead in the given order."""
+`--reorder`. The second table is `cc --reorder` over clang and over `cc`, all with `-march=x86-64` or \
+`-mcpu=cortex-a57`: the instructions that one call executes under qemu, and the cycles that `llvm-mca` gives the \
+function as straight code on that processor. Means are geometric."""
 GPU = """\
 `solve --minimise vgpr --reorder` on the kernels of [gpu](#gpu), from `import --reorder`, against the registers that \
 clang states."""
@@ -69,43 +70,54 @@ def measure_ciphers(bench: Bench) -> Report | None:
     rows = {own.name: cipher_rows(bench, own) for own in machines}
     if not rows:
         return None
-    means = [{"target": name} | cipher_means(own) for name, own in rows.items()]
-    return report(bench, CIPHERS, [means], [row for own in rows.values() for row in own])
+    means = [{"target": name} | overheads(own) for name, own in rows.items()]
+    code = [{"target": name} | code_means(own, rival) for name, own in rows.items() for rival in ("clang", "cc")]
+    return report(bench, CIPHERS, [means, code], [row for own in rows.values() for row in own])
 
 
 def cipher_rows(bench: Bench, machine: Machine) -> list[Row]:
+    processor = PROCESSORS[machine.name]
+    tuned = replace(machine, flags=(*machine.flags, processor))
+
     def row_of(path: Path) -> Row:
         name, folder = path.stem, path.parent
         given, free = solved(bench, path), solved(bench, path, "--reorder")
-        program, compiler = ciphers.program(name, machine, folder), [*cc(bench, bench.limit(LIMIT)), "--reorder"]
-        theirs = build(program, machine, folder / "clang", keeps_code=True)
-        ours = build(program, machine, folder / "ours", compiler, keeps_code=True)
         row = {"instance": f"{machine.name}/{name}", "given_overhead": given["overhead"]}
         row |= {key: free[key] for key in ("overhead", "status", "cost", "lower_bound")}
-        row["reordered_blocks"] = ours.reports[name, name]["reordered_blocks"]
-        for prefix, built in [("", ours), ("clang_", theirs)]:
+        program, plain = ciphers.program(name, tuned, folder), cc(bench, bench.limit(LIMIT))
+        builds = {}
+        for prefix, compiler in [("clang_", []), ("cc_", plain), ("", [*plain, "--reorder"])]:
+            built = builds[prefix] = build(program, tuned, folder / f"{prefix}build", compiler, keeps_code=True)
             row[f"{prefix}executed"] = built.executed[name, name]
-            row[f"{prefix}cycles"] = cycles(built.folder / f"{name}.s", name, machine, PROCESSORS[machine.name])
-        return row | {"fault": given["fault"] or free["fault"] or Pair(machine.name, name, theirs, ours).fault}
+            row[f"{prefix}cycles"] = cycles(built.folder / f"{name}.s", name, machine, processor.partition("=")[2])
+        row["reordered_blocks"] = builds[""].reports[name, name]["reordered_blocks"]
+        pair = Pair(machine.name, name, builds["clang_"], builds[""])
+        return row | {"fault": given["fault"] or free["fault"] or pair.fault}
 
     return each(row_of, ciphers.imported(bench.binary, machine, "--reorder"))
 
 
-def cipher_means(rows: Sequence[Row]) -> Row:
-    def mean(ours: str, theirs: str) -> str:
-        # An overhead that falls to nothing counts as one instruction.
-        ratios = [max(row[ours], 1) / row[theirs] for row in rows if row[theirs]]
-        return f"{statistics.geometric_mean(ratios) - 1:+.1%}"
+def mean_change(rows: Sequence[Row], ours: str, theirs: str) -> str:
+    return f"{statistics.geometric_mean(row[ours] / row[theirs] for row in rows) - 1:+.1%}"
 
+
+def overheads(rows: Sequence[Row]) -> Row:
     return {
         "overhead": against(*(sum(row[key] for row in rows) for key in ("overhead", "given_overhead"))),
-        "mean": mean("overhead", "given_overhead"),
+        "mean": mean_change(rows, "overhead", "given_overhead"),
+        "cheaper": sum(row["overhead"] < row["given_overhead"] for row in rows),
         "dearer": sum(row["overhead"] > row["given_overhead"] for row in rows),
         "proved": sum(row["status"] == "optimal" for row in rows),
         "reordered by `cc`": sum(row["reordered_blocks"] > 0 for row in rows),
-        "executed": mean("executed", "clang_executed"),
-        "cycles": mean("cycles", "clang_cycles"),
-        "more cycles": sum(row["cycles"] > row["clang_cycles"] for row in rows),
+    }
+
+
+def code_means(rows: Sequence[Row], rival: str) -> Row:
+    return {
+        "over": rival,
+        "executed": mean_change(rows, "executed", f"{rival}_executed"),
+        "cycles": mean_change(rows, "cycles", f"{rival}_cycles"),
+        "functions with more cycles": sum(row["cycles"] > row[f"{rival}_cycles"] for row in rows),
     }
 
 
