@@ -80,6 +80,9 @@ def test_every_question_takes_reorder(tmp_path):
     optimal_alloc.label(path, tmp_path / "set", reorder=True)
     [shard] = (tmp_path / "set/data").iterdir()
     assert json.loads(shard.read_bytes())["status"] == "optimal"
+    optimal_alloc.label(path, tmp_path / "arrays", reorder=True, format="npz")
+    [graph] = optimal_alloc.load_graphs(tmp_path / "arrays")
+    assert len(graph["interference"]) == 0
     optimal_alloc.compare(path, out=tmp_path / "out", engines=["greedy"], reorder=True)
     assert "may be reordered" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 

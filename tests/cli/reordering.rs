@@ -86,3 +86,28 @@ fn a_comparison_does_not_resume_from_the_other_problem() {
         assert_contains(folder.read("out/results.csv"), outcome);
     }
 }
+
+#[test]
+fn dropping_the_border_of_a_frozen_region_makes_no_new_barrier() {
+    let ops = json!({
+        "kill": {"clobbers": ["r0..r1"], "effects": {}},
+        "one": {"defs": ["d: r"], "effects": {}},
+        "two": {"defs": ["d: r", "e: r"], "effects": {}},
+    });
+    let instance = straight(
+        json!({"ops": ops, "files": {"r": {"count": 2}}, "moves": []}),
+        &["q = def", "kill", "a = one", "t, u = two", "use2 a, q"],
+    );
+    let frozen = with(
+        &instance,
+        "/program/blocks/0/frozen",
+        json!([{"files": ["r"], "after": 1}]),
+    );
+    assert_contains(
+        Folder::with(&frozen)
+            .run("explain f.json --reorder")
+            .exits(3)
+            .stdout,
+        "0.0: q = def",
+    );
+}

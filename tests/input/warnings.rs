@@ -108,3 +108,21 @@ fn value_that_cannot_be_narrowed() {
         assert_eq!(narrowing(moves.clone(), def), [""; 0], "{moves}");
     }
 }
+
+#[test]
+fn a_misspelt_effect() {
+    for (read, expected) in [("memroy", 2), ("memory", 0), ("rom", 0)] {
+        let ops = json!({
+            "def": {"effects": {"reads": [read]}},
+            "use": {"effects": {"writes": ["memory"]}},
+        });
+        let found = warnings(&straight(json!({"ops": ops}), &["x = def", "use x"]));
+        assert_eq!(found.len(), expected, "{found:?}");
+        assert!(
+            found
+                .iter()
+                .take(1)
+                .all(|own| own.contains("`memroy`, which no op writes"))
+        );
+    }
+}

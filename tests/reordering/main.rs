@@ -171,3 +171,27 @@ fn what_gains_nothing_stays_in_its_place() {
         json!([0, 2, 1, 3, 4, 5, 6, 7])
     );
 }
+
+#[test]
+fn notes_give_the_given_orders_cost_or_say_that_nothing_can_move() {
+    assert_eq!(
+        solved(&read(&tied()), |_| {}).notes(),
+        ["the optimum of the given order is 1"]
+    );
+    let barriers = read(&straight(json!({}), &["x = def", "use x"]));
+    assert_contains(
+        solved(&barriers, |_| {}).notes().concat(),
+        "each is a barrier",
+    );
+}
+
+#[test]
+fn loose_instructions_may_together_cost_more_than_any_form() {
+    let mut json = tied();
+    json["target"]["ops"]["dear"] = json!({"cost": 1_u64 << 53, "effects": {}});
+    json["program"]["blocks"] = json!([
+        {"code": ["x = def_r0", "use_r1 x"], "next": [{"to": "1", "freq": 0}]},
+        {"name": "1", "freq": 0, "code": vec!["dear"; 100]},
+    ]);
+    assert_eq!(solved(&read(&json), |_| {}).status(), Status::Optimal);
+}

@@ -68,12 +68,21 @@ private:
   const Triple &System = MF.getSubtarget().getTargetTriple();
   // Before any slot is made to ask about folding.
   bool HasLocals = any_of(seq(0, MF.getFrameInfo().getObjectIndexEnd()), [&](int Index) { return !MF.getFrameInfo().isDeadObjectIndex(Index); });
-  MCRegister Flags = System.isX86() ? registerNamed("EFLAGS") : System.isARM() || System.isThumb() ? registerNamed("CPSR") : MCRegister();
+  MCRegister Flags = flagsRegister();
   DenseSet<MachineInstr *> LeavingFlagsLive;
   bool HasRefuge = false;
   std::optional<Ordering> Order;
 
   bool isModelled(Register Reg) { return Reg.isVirtual() ? isAllocatedIn(Own, *this, Reg) : Table.isContested(Reg); }
+
+  // What inserted code may overwrite unasked.
+  MCRegister flagsRegister() {
+    if (System.isX86())
+      return registerNamed("EFLAGS");
+    if (System.getArch() == Triple::avr)
+      return registerNamed("R0");
+    return System.isARM() || System.isThumb() ? registerNamed("CPSR") : MCRegister();
+  }
 
   MCRegister registerNamed(StringRef Name) {
     return *find_if(seq(1u, TRI.getNumRegs()), [&](unsigned Reg) { return Name == TRI.getName(Reg); });

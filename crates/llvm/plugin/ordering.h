@@ -2,6 +2,8 @@
 #pragma once
 
 #include "subject.h"
+#include "llvm/ADT/SCCIterator.h"
+#include "llvm/Analysis/AliasAnalysis.h"
 #include "llvm/CodeGen/ScheduleDAGInstrs.h"
 #include "llvm/Support/JSON.h"
 #include <set>
@@ -15,6 +17,9 @@ public:
       : ScheduleDAGInstrs(MF, nullptr), Aliases(Aliases), IsModelled(IsModelled) {
     for (MachineInstr *MI : instructionsOf(MF))
       Ids.try_emplace(MI, Ids.size());
+    for (auto Component = scc_begin(&MF); !Component.isAtEnd(); ++Component)
+      if (Component.hasCycle())
+        Cyclic.insert(Component->begin(), Component->end());
     for (MachineBasicBlock &Block : MF)
       addBlock(Block);
   }
@@ -42,28 +47,55 @@ public:
   }
 
 private:
+  struct Access {
+    MachineInstr *MI;
+    // Each modelled register, and how often the region has written it before.
+    SmallVector<std::pair<Register, unsigned>> Reads;
+
+    // A physical register may be written under another name.
+    bool readsChangedRegister(const Access &Later) const {
+      for (auto [Reg, Version] : Reads)
+        for (auto [Other, OtherVersion] : Later.Reads)
+          if (Reg == Other && (Reg.isPhysical() || Version != OtherVersion))
+            return true;
+      return false;
+    }
+  };
+
   // A graph grows with the square of its region.
-  static constexpr unsigned LongestRegion = 8192;
+  static constexpr unsigned LongestRegion = 8192, MostAccesses = 1024;
   AAResults &Aliases;
   function_ref<bool(Register)> IsModelled;
   DenseMap<MachineInstr *, unsigned> Ids;
   DenseSet<MachineInstr *> Boundaries;
+  DenseSet<MachineBasicBlock *> Cyclic;
   DenseMap<MachineInstr *, std::set<unsigned>> Earlier;
 
   void schedule() override {}
 
+  bool isBoundary(MachineInstr &MI) {
+    const Triple &System = MF.getSubtarget().getTargetTriple();
+    // AVR's instructions use `r0` and the status register without saying so. Nor does Thumb's assembly often own up to
+    // setting the flags.
+    if (System.getArch() == Triple::avr || (System.isThumb() && MI.isInlineAsm()))
+      return true;
+    return MI.isCall() || MI.isTerminator() || TII->isSchedulingBoundary(MI, MI.getParent(), MF);
+  }
+
   void addBlock(MachineBasicBlock &Block) {
     startBlock(&Block);
     MachineBasicBlock::iterator Start = Block.begin();
-    unsigned Count = 0;
+    unsigned Count = 0, Accesses = 0;
     for (MachineInstr &MI : Block) {
       if (MI.isDebugOrPseudoInstr())
         continue;
-      if (Count < LongestRegion && !MI.isCall() && !MI.isTerminator() && !TII->isSchedulingBoundary(MI, &Block, MF)) {
+      if (Count < LongestRegion && Accesses < MostAccesses && !isBoundary(MI)) {
         ++Count;
+        Accesses += MI.mayLoadOrStore();
         continue;
       }
       Boundaries.insert(&MI);
+      Accesses = 0;
       addRegion(Block, Start, MI, std::exchange(Count, 0));
       Start = std::next(MachineBasicBlock::iterator(MI));
     }
@@ -80,7 +112,7 @@ private:
       for (const SDep &Edge : Unit.Preds)
         if (MachineInstr *Other = Edge.getSUnit()->getInstr(); Other && binds(Edge, *Other, *Unit.getInstr()))
           Earlier[Unit.getInstr()].insert(Ids[Other]);
-    addChangedBases();
+    addDoubtfulAccesses(Cyclic.contains(&Block));
     exitRegion();
   }
 
@@ -93,28 +125,50 @@ private:
     return any_of(First.operands(), IsUnmodelled) || any_of(Second.operands(), IsUnmodelled);
   }
 
-  // A target calls two accesses disjoint if they have other offsets from one register, even if that is written between
-  // them. LLVM then keeps their order only by the register's dependences.
-  void addChangedBases() {
-    // The accesses that read each register, and how many of them came before its last def.
-    DenseMap<Register, std::pair<std::vector<MachineInstr *>, size_t>> Readers;
+  // Of two accesses that LLVM takes to be disjoint, some are kept in order only by a register's dependences.
+  void addDoubtfulAccesses(bool IsInCycle) {
+    BatchAAResults AcrossTrips(Aliases);
+    AcrossTrips.enableCrossIterationMode();
+    DenseMap<Register, unsigned> Versions;
+    std::vector<Access> Accesses;
     for (SUnit &Unit : SUnits) {
       MachineInstr &MI = *Unit.getInstr();
-      for (MachineOperand &MO : MI.all_uses()) {
-        if (!MI.mayLoadOrStore() || !MO.getReg() || !IsModelled(MO.getReg()))
-          continue;
-        auto &[All, Stale] = Readers[MO.getReg()];
-        // A physical register may be written under another name.
-        for (MachineInstr *Other : ArrayRef(All).take_front(MO.getReg().isPhysical() ? All.size() : Stale))
-          if (Other != &MI && (MI.mayStore() || Other->mayStore()) &&
-              (TII->areMemAccessesTriviallyDisjoint(*Other, MI) || TII->areMemAccessesTriviallyDisjoint(MI, *Other)))
-            Earlier[&MI].insert(Ids[Other]);
-        All.push_back(&MI);
+      if (MI.mayLoadOrStore() && !MI.isDereferenceableInvariantLoad()) {
+        Access Own{&MI, {}};
+        for (MachineOperand &MO : MI.all_uses())
+          if (MO.getReg() && IsModelled(MO.getReg()))
+            Own.Reads.emplace_back(MO.getReg(), Versions[MO.getReg()]);
+        std::set<unsigned> &Known = Earlier[&MI];
+        for (const Access &Other : Accesses)
+          if ((MI.mayStore() || Other.MI->mayStore()) && !Known.count(Ids[Other.MI]) && isDoubtful(Other, Own, IsInCycle, AcrossTrips))
+            Known.insert(Ids[Other.MI]);
+        Accesses.push_back(std::move(Own));
       }
       for (MachineOperand &MO : MI.all_defs())
-        if (auto Own = Readers.find(MO.getReg()); Own != Readers.end())
-          Own->second.second = Own->second.first.size();
+        ++Versions[MO.getReg()];
     }
+  }
+
+  bool isDoubtful(const Access &First, const Access &Second, bool IsInCycle, BatchAAResults &AcrossTrips) {
+    // A target compares offsets from one register even if that is written between the two.
+    if (TII->areMemAccessesTriviallyDisjoint(*First.MI, *Second.MI) || TII->areMemAccessesTriviallyDisjoint(*Second.MI, *First.MI))
+      return First.readsChangedRegister(Second);
+    // After tail duplication, a block has code of two trips, in which one value of the IR may be two addresses.
+    for (MachineMemOperand *A : First.MI->memoperands())
+      for (MachineMemOperand *B : Second.MI->memoperands())
+        if (IsInCycle && A->getValue() && B->getValue() && AcrossTrips.alias(locationOf(*A), locationOf(*B)) != AliasResult::NoAlias)
+          return true;
+    return false;
+  }
+
+  // Scopes of `restrict` are left out, since they may hold for one trip only.
+  static MemoryLocation locationOf(const MachineMemOperand &Operand) {
+    AAMDNodes Types;
+    Types.TBAA = Operand.getAAInfo().TBAA;
+    LocationSize Size = Operand.getSize();
+    if (Operand.getOffset() < 0 || !Size.hasValue() || Size.isScalable())
+      return MemoryLocation::getBeforeOrAfter(Operand.getValue(), Types);
+    return MemoryLocation(Operand.getValue(), LocationSize::upperBound(Operand.getOffset() + Size.getValue().getFixedValue()), Types);
   }
 };
 } // namespace optimal_alloc

@@ -153,7 +153,7 @@ pub struct Instruction {
     pub scheduling: Option<Scheduling>,
 }
 
-/// What an instruction does with the condition flags.
+/// What an instruction does with the condition flags, or on AVR with `r0`.
 #[derive(Clone, Copy, Default, Deserialize)]
 pub struct Flags {
     pub reads: bool,

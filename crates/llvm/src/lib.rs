@@ -2,6 +2,7 @@
 //! explains the model. `import` and `cc` run clang; the other modules translate.
 
 mod architecture;
+mod avr;
 mod banks;
 mod cc;
 mod clang;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use oa_core::target::Location;
 
 use super::Obstacle;
+use super::architecture::Architecture;
 use super::description::{Block, Function, Instruction, Kind, Operand, RegisterId};
 use super::geometry::{Bank, Geometry, bank};
 use super::liveness::read_before_written;
@@ -104,7 +105,8 @@ impl<'a> Lowering<'a, '_> {
                 ..Operation::default()
             }));
         }
-        let has_flags = self.geometry.flags.is_some();
+        let has_flags =
+            self.geometry.flags.is_some() || self.function.architecture() == Architecture::Avr;
         let relevant = block.code.iter().filter(|own| {
             !own.operands.is_empty()
                 || (own.mask.is_some() && !own.is_terminator)

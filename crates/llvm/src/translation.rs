@@ -12,6 +12,8 @@ use oa_core::program::Inst;
 use oa_core::target::{FileId, Location};
 use serde_json::{Value, json};
 
+use super::architecture::Architecture;
+use super::avr;
 use super::description::{Edge, Function, Phase};
 use super::document::{Origin, document};
 use super::forms::{Context, Variant};
@@ -260,6 +262,25 @@ fn write_block(
         }
         Some(Stretch::WholeBlock) => tree["frozen"] = json!([{ "files": freezing.files }]),
         None => {}
+    }
+    if context.function.architecture() == Architecture::Avr {
+        let files = context
+            .geometry
+            .files
+            .values()
+            .map(|file| &file.name)
+            .collect_vec();
+        let mut regions = Vec::new();
+        for (after, before) in avr::waiting_products(&code.blocks[index]) {
+            let mut region = json!({ "files": files, "after": after });
+            if let Some(before) = before {
+                region["before"] = before.into();
+            }
+            regions.push(region);
+        }
+        if !regions.is_empty() {
+            tree["frozen"] = regions.into();
+        }
     }
     tree
 }

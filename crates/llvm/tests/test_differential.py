@@ -140,7 +140,7 @@ def built(binary, tmp_path_factory):
             run(clang, *case.words, f"-I{headers}", "-emit-llvm", "-c", HERE / case.source, "-o", words[-1])
             run(clang, *words, "-S", "-o", own.folder / "clangs.s")
             cc = [binary, "cc", "--no-cache", "--threads", "1", "--keep-ours", "--report", report]
-            cc += ["--effort", "8000", "--reorder"] if case.reorder else ["--effort", "1500"]
+            cc += ["--effort", "30000", "--reorder"] if case.reorder else ["--effort", "1500"]
             cc += ["--cost", "size"] if "-Os" in case.flags else []
             # On these, LLVM's later passes leave code that its own verifier rejects.
             verifying = () if TARGETS[case.target].architecture in ("arm", "thumb", "avr") else VERIFYING

@@ -78,3 +78,35 @@ def test_a_library_and_a_random_program_behave_as_clangs_builds(machine, program
     assert not any(map(fault_in, built.reports.values()))
     assert any(report.get("reordered_blocks") for report in built.reports.values())
     assert not csmith.compare(2, machine, ours).fault
+
+
+def test_a_copied_dispatch_loads_after_its_handler_has_stored(command):
+    command(f"cc --reorder --no-cache --keep-ours --effort 300000 -O2 {HERE / 'dispatch.c'}")
+    assert subprocess.run("./a.out", capture_output=True, check=True).stdout == b"5397132058520\n"
+
+    command(f"import {HERE / 'dispatch.c'} --reorder --out out -- {' '.join(MACHINES[3].flags)}")
+    blocks = json.loads(Path("out/striding.json").read_bytes())["program"]["blocks"]
+    [handler] = [block for block in blocks if any("VSTRS" in line for line in block["code"])]
+    lines = [number for number, line in enumerate(handler["code"]) if "VSTRS" in line or "VLDRS" in line]
+    assert lines in handler["dependences"]
+
+
+def test_assembly_does_not_come_between_thumbs_comparison_and_its_branch(command):
+    source = """volatile int out;
+        int f(unsigned a, unsigned b) { int c = a; asm("lsls %0, %0, #1" : "+l"(c)); if (a < b) out = 1; return c; }"""
+    Path("f.c").write_text(source, encoding="utf-8")
+    command("cc --reorder --keep-ours --target=thumbv6m-none-eabi -O2 -S f.c")
+    code = Path("f.s").read_text(encoding="utf-8")
+    assert code.index("lsls") < code.index("cmp")
+
+
+def test_avr_keeps_its_order_and_nothing_is_inserted_while_a_product_waits(command):
+    Path("f.c").write_text("volatile char out; void f(char a, char b) { out = a * b; out = a; }", encoding="utf-8")
+    command("import f.c --reorder --out out -- --target=avr -mmcu=atmega1284p")
+    instance = json.loads(Path("out/f.json").read_bytes())
+    assert all(op.get("pure") or "effects" not in op for op in instance["target"]["ops"].values())
+    [block] = instance["program"]["blocks"]
+    [region] = block["frozen"]
+    assert "MUL" in block["code"][region["after"]]
+    assert block["code"][region["before"]].startswith("STSKRr")
+    assert region["before"] < len(block["code"]) - 1

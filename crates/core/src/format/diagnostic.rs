@@ -44,24 +44,10 @@ impl Complaint {
 pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;
     let candidates = candidates.into_iter().collect_vec();
-    let folded: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
-    let distance = |candidate: &str| {
-        checkpoint(folded.len() * candidate.len());
-        strsim::osa_distance(&folded, &candidate.to_lowercase())
-    };
-    // One that is far longer cannot be close, and would take long to compare.
-    let comparable = candidates
-        .iter()
-        .filter(|candidate| candidate.len() <= 8 * (folded.len() + 1));
-    let closest = comparable
-        .map(|&candidate| (distance(candidate), candidate))
-        .min_by_key(|&(d, _)| d);
-    match closest {
+    match closest(word, candidates.iter().copied()) {
         _ if candidates.is_empty() => "there is none to choose from".into(),
-        Some((distance, candidate)) if distance <= folded.len().div_ceil(3) => {
-            format!("did you mean `{candidate}`?")
-        }
-        _ => {
+        Some(candidate) => format!("did you mean `{candidate}`?"),
+        None => {
             let more = if candidates.len() > LISTED {
                 ", …"
             } else {
@@ -73,6 +59,21 @@ pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
             )
         }
     }
+}
+
+/// The candidate of which the word could be a misspelling.
+pub fn closest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let folded: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
+    let distance = |candidate: &str| {
+        checkpoint(folded.len() * candidate.len());
+        strsim::osa_distance(&folded, &candidate.to_lowercase())
+    };
+    // One that is far longer cannot be close, and would take long to compare.
+    let comparable = candidates.filter(|candidate| candidate.len() <= 8 * (folded.len() + 1));
+    let (least, candidate) = comparable
+        .map(|own| (distance(own), own))
+        .min_by_key(|own| own.0)?;
+    (least <= folded.len().div_ceil(3)).then_some(candidate)
 }
 
 /// A text and the name under which diagnostics show it.

@@ -135,7 +135,7 @@ pub fn check_name<'a>(name: Text<'a>, forbidden: &[&str]) -> Parsed<&'a str> {
         return Err(name.complain(
             message,
             format!(
-                "a name here has no spaces, and none of {}",
+                "a name here has no spaces, and none of `{}`",
                 forbidden.join(" ")
             ),
         ));

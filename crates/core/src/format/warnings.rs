@@ -1,10 +1,11 @@
 //! Finds what the format allows but its author probably did not mean.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::diagnostic::Complaint;
+use super::diagnostic::{Complaint, closest};
 use super::limits;
 use crate::cost::Frequency;
 use crate::program::source::{SourceProgram, UNDEFINED};
@@ -14,7 +15,53 @@ use crate::target::{FileId, Move, Place, Shape, Target};
 pub fn find(source: &SourceProgram, program: &Program, target: &Target) -> Vec<Complaint> {
     let flow = unbalanced_blocks(source, program).take(limits::WARNINGS);
     flow.chain(narrowed_values(source, target).take(limits::WARNINGS))
+        .chain(misspelt_effects(source, target).take(limits::WARNINGS))
         .collect()
+}
+
+/// Names that are only read, or only written, and are like one with the other role.
+fn misspelt_effects(source: &SourceProgram, target: &Target) -> impl Iterator<Item = Complaint> {
+    let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
+    for effects in target.ops.values().filter_map(|op| op.effects.as_ref()) {
+        read.extend(effects.reads.iter().map(String::as_str));
+        written.extend(effects.writes.iter().map(String::as_str));
+    }
+    let mut lonely = Vec::new();
+    let uses = source.values().flat_map(|block| {
+        block
+            .code
+            .iter()
+            .filter_map(move |line| Some((line.op?, block)))
+    });
+    for (op, block) in uses.unique_by(|own| own.0) {
+        let op = &target.ops[op];
+        for name in op
+            .effects
+            .iter()
+            .flat_map(|own| own.reads.iter().chain(&own.writes))
+        {
+            if !read.contains(&**name) || !written.contains(&**name) {
+                lonely.push((op, name, block));
+            }
+        }
+    }
+    lonely.truncate(limits::EFFECTS);
+    lonely.into_iter().filter_map(move |(op, name, block)| {
+        let (others, role) = if read.contains(&**name) {
+            (&written, "writes")
+        } else {
+            (&read, "reads")
+        };
+        let like = closest(name, others.iter().copied())?;
+        Some(Complaint::new(
+            block.span.clone(),
+            format!(
+                "`{}` has an effect on `{name}`, which no op {role}",
+                op.name
+            ),
+            format!("did you mean `{like}`?"),
+        ))
+    })
 }
 
 fn unbalanced_blocks(source: &SourceProgram, program: &Program) -> impl Iterator<Item = Complaint> {

@@ -12,6 +12,7 @@ use ndarray_npy::{NpzReader, NpzWriter};
 use oa_analysis::Task;
 use oa_core::format::FORMAT;
 use oa_core::status::Status;
+use oa_search::orders::in_own_order;
 use rustc_hash::FxHashSet;
 
 use super::graph::{FEATURES, Graph, fates};
@@ -108,6 +109,11 @@ impl Arrays {
 
     fn add(&mut self, record: &Record) -> Result<(), String> {
         let (instance, solution) = record.open()?;
+        let ordered = solution
+            .allocation
+            .as_deref()
+            .map(|own| in_own_order(&instance, own));
+        let instance = ordered.as_ref().map_or(&instance, |own| &own.0);
         let (task, values) = (
             Task::new(&instance.target, &instance.program),
             &instance.program.values,
@@ -149,10 +155,9 @@ impl Arrays {
         self.numbers("cost", [record.cost]);
         self.numbers("lower_bound", [record.lower_bound]);
 
-        let fates = solution
-            .allocation
+        let fates = ordered
             .as_ref()
-            .map(|allocation| fates(&task, solution.problem.kind, allocation));
+            .map(|(_, allocation)| fates(&task, solution.problem.kind, allocation));
         let fates = values
             .keys()
             .map(|value| fates.as_ref().map(|fates| fates[value]))

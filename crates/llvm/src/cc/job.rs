@@ -187,8 +187,9 @@ impl CompileJob {
                 || reordering::search(translation, &given, &self.options(), &self.budget(start));
             ours = self.recall_or(translated, true, report, search)?;
             test_claims(&ours, report)?;
-            report.given_cost = given.cost;
             report.reordered_blocks = ours.allocation.as_ref().map(|own| own.orders.len());
+            let has_moved = report.reordered_blocks > Some(0);
+            report.given_cost = if has_moved { given.cost } else { ours.cost };
         }
         (report.lower_bound, report.notes) = (ours.lower_bound, ours.notes.clone());
         report.our_cost = ours.cost;

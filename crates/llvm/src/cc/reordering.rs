@@ -16,6 +16,8 @@ use crate::translation::Translation;
 
 /// Each search leaves one of so many parts of the budget to those that undo its slow blocks.
 const PARTS_FOR_UNDOING: u32 = 4;
+/// A search over orders often runs to its limit, so a function with fewer gets a share in proportion.
+const INSTRUCTIONS_FOR_ALL: usize = 200;
 
 /// `given` has an allocation in LLVM's order. The result has that too, unless another gains.
 pub fn search(
@@ -25,6 +27,8 @@ pub fn search(
     budget: &Budget,
 ) -> Result<Solution, Diagnostic> {
     let instance = &Arc::new(translation.instance.clone());
+    let parts = INSTRUCTIONS_FOR_ALL / instance.program.insts.len().max(1);
+    let budget = &budget.share(parts.max(1) as u32);
     let mut reordering = options.clone();
     (reordering.reorder, reordering.start) = (true, Some(given.clone()));
     let most = &orders::all_but(budget, PARTS_FOR_UNDOING);

@@ -83,7 +83,7 @@ impl TranslatedFunction<'_> {
     /// The translation, if its instructions may move.
     pub fn reorderable(&self) -> Option<&Translation<'_>> {
         match &self.translation {
-            EitherTranslation::Registers(own) if own.function.model.is_some() => Some(own),
+            EitherTranslation::Registers(own) if own.can_reorder() => Some(own),
             _ => None,
         }
     }

@@ -12,10 +12,21 @@ use rustc_hash::FxHashMap;
 use crate::description::{Instruction, Scheduling};
 use crate::names::Name;
 use crate::operation::{Line, Operation};
+use crate::translation::Translation;
 
 impl Instruction {
     fn scheduling(&self) -> &Scheduling {
         self.scheduling.as_ref().expect("the plugin was asked")
+    }
+}
+
+impl Translation<'_> {
+    pub fn can_reorder(&self) -> bool {
+        let mut all = self
+            .function
+            .instructions()
+            .filter_map(|own| own.scheduling.as_ref());
+        all.any(|own| !own.is_boundary)
     }
 }
 

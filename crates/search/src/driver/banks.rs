@@ -40,7 +40,7 @@ pub fn select_banks_observed(
         )
     };
     audit(budget, &mut observer, |budget, observer| {
-        with_certificate(instance, options.certify, budget, observer, search)
+        with_certificate(instance, options.certify, false, budget, observer, search)
     })
 }
 

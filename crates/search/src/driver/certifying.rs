@@ -23,6 +23,7 @@ const PARTS_PER_CHECK: u32 = 10;
 pub(super) fn with_certificate(
     instance: &Instance,
     is_wanted: bool,
+    reorders: bool,
     budget: &Budget,
     observer: Observer,
     search: impl FnOnce(&Budget, Observer) -> Result<Solution, Diagnostic>,
@@ -32,7 +33,9 @@ pub(super) fn with_certificate(
     }
     // Whoever stops the search takes the last solution, which should have a certificate too.
     let mut observe = |solution: &Solution| observer(&with_trivial(solution.clone()));
-    let solution = search(&budget.share(PARTS), &mut observe)?;
+    // No rule holds for all orders, so that certificate takes no time.
+    let parts = if reorders { 1 } else { PARTS };
+    let solution = search(&budget.share(parts), &mut observe)?;
     observe(&solution);
     Ok(certify(instance, solution, budget))
 }
@@ -69,7 +72,7 @@ pub fn certify(instance: &Instance, solution: Solution, budget: &Budget) -> Solu
             .notes
             .push(format!("no bound above 0 is certified: {reason}")),
     }
-    if let Some(claim) = uncertified_claim(&solution) {
+    if let Some(claim) = uncertified_claim(&solution).filter(|_| !solution.problem.reorder) {
         let reason = if own.is_spent() {
             "was stopped before it ended"
         } else {

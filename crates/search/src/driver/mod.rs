@@ -77,7 +77,14 @@ pub fn solve_observed(
     };
     #[cfg(feature = "exact")]
     let search = |budget: &Budget, observer: Observer| {
-        certifying::with_certificate(instance, options.certify, budget, observer, search)
+        certifying::with_certificate(
+            instance,
+            options.certify,
+            options.reorder,
+            budget,
+            observer,
+            search,
+        )
     };
     audit(budget, &mut observer, search)
 }

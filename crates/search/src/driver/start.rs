@@ -92,6 +92,12 @@ impl Driver<'_> {
         let is_of_this_problem =
             start.instance == self.instance.fingerprint && start.problem.kind == problem.kind;
         match start.allocation.as_deref() {
+            Some(allocation) if !allocation.orders.is_empty() && !problem.reorder => {
+                Err(Diagnostic::general(
+                    "cannot start from this solution: it reorders instructions".into(),
+                    "add `--reorder`",
+                ))
+            }
             Some(allocation) if is_of_this_problem => {
                 self.price(problem, allocation)
                     .map_err(|fault| refuse(fault.to_string()))?;

@@ -149,6 +149,33 @@ impl EditableInstance {
         editable
     }
 
+    /// Between two barriers, only what is frozen all the way stays so. The end of a frozen region is a
+    /// barrier itself, so dropping one could otherwise make a new one.
+    pub fn thaw_up_to_barriers(&mut self) {
+        let Program {
+            blocks,
+            insts,
+            stated_orders,
+            ..
+        } = &mut self.program;
+        for (block, data) in blocks.iter_mut().filter(|own| !own.1.frozen.is_empty()) {
+            let is_barrier = |&inst: &Inst| {
+                let op = &self.ops[insts[inst].op].1;
+                (op["pure"] != true && op["effects"].is_null())
+                    || op["terminator"] == true
+                    || stated_orders[block].borders.contains(&insts[inst].line)
+            };
+            let mut start = 0;
+            for region in data.insts.split(is_barrier) {
+                let gaps = &mut data.frozen[start..=start + region.len()];
+                let files = gaps[0].files().iter().copied();
+                let common = files.filter(|&file| gaps.iter().all(|gap| gap.contains(file)));
+                gaps.fill(common.collect());
+                start += region.len() + 1;
+            }
+        }
+    }
+
     pub fn requirements(&self, inst: Inst) -> Vec<Requirement> {
         let forms = forms(&self.ops[self.program.insts[inst].op].1)
             .iter()

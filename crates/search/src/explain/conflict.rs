@@ -69,8 +69,15 @@ impl Judge<'_> {
             minimal &= is_feasible.flatten().is_some();
             is_feasible.map(|is_feasible| is_feasible == Some(false))
         };
-        let insts = shrink(whole.insts(), |insts| conflicts(whole.keeping(insts)));
-        let editable = whole.keeping(&insts);
+        let keeping = |insts: &[Inst]| {
+            let mut editable = whole.keeping(insts);
+            if self.options.reorder {
+                editable.thaw_up_to_barriers();
+            }
+            editable
+        };
+        let insts = shrink(whole.insts(), |insts| conflicts(keeping(insts)));
+        let editable = keeping(&insts);
         let all = insts
             .iter()
             .flat_map(|&inst| editable.requirements(inst))
@@ -107,11 +114,17 @@ impl Judge<'_> {
                 .text
                 .clone_from(&member.line.text);
         }
+        let mut reasons = reasons::find(&instance);
+        if self.options.reorder {
+            for reason in &mut reasons {
+                reason.insert_str(0, "in the given order, ");
+            }
+        }
         Ok((
             Conflict {
                 instructions,
                 minimal,
-                reasons: reasons::find(&instance),
+                reasons,
                 instance: core.tree(),
             },
             relations,

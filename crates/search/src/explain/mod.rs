@@ -9,7 +9,6 @@ mod remedy;
 mod settled;
 mod text;
 
-use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -29,7 +28,7 @@ use settled::Settled;
 
 use crate::Options;
 use crate::editable::{EditableInstance, reserving};
-use crate::orders::{self, Permutation};
+use crate::orders;
 use crate::supervision::on_solver_thread;
 use crate::watch::{self, punctual, solving};
 
@@ -128,7 +127,7 @@ fn fill(
 ) -> Result<(), Diagnostic> {
     if let Some((allocation, cost)) = solution.allocation.as_ref().zip(solution.cost) {
         explanation.orders = BlockOrder::all(&instance.program, allocation);
-        let (instance, allocation) = &in_own_order(instance, allocation);
+        let (instance, allocation) = &orders::in_own_order(instance, allocation);
         let options = &Options {
             reorder: false,
             ..judge.options.clone()
@@ -151,27 +150,6 @@ fn fill(
         explanation.remedies = remedy::find(instance, &editable, &relations, judge);
     }
     Ok(())
-}
-
-/// Instructions keep the lines by which the user knows them.
-fn in_own_order<'a>(
-    instance: &'a Instance,
-    allocation: &'a Allocation,
-) -> (Cow<'a, Instance>, Cow<'a, Allocation>) {
-    if allocation.orders.is_empty() {
-        return (Cow::Borrowed(instance), Cow::Borrowed(allocation));
-    }
-    let given = &instance.program;
-    let permutation = Permutation::new(given, &orders::of(given, allocation));
-    let mut program = permutation.program(given);
-    for (inst, data) in &given.insts {
-        program.insts[permutation.inst(inst)].line = data.line;
-    }
-    let permuted = orders::variant(instance, instance.target.clone(), program);
-    (
-        Cow::Owned(permuted),
-        Cow::Owned(permutation.apply(allocation.clone())),
-    )
 }
 
 fn add_insertions(

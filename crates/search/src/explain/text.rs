@@ -11,11 +11,11 @@ impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         f.write_str(&self.headline)?;
         for BlockOrder { block, order } in &self.orders {
-            write!(
-                f,
-                "\n{block} runs in the order {}",
-                order.iter().format(", ")
-            )?;
+            let runs = order.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+                [first, _, .., last] => format!("{first}..{last}"),
+                _ => run.iter().join(", "),
+            });
+            write!(f, "\n{block} runs in the order {}", runs.format(", "))?;
         }
         if let Some(conflict) = &self.conflict {
             write!(f, "\n\nThese conflict:{conflict}\n")?;

@@ -11,6 +11,8 @@ mod dependences;
 pub mod improve;
 mod permutation;
 
+use std::borrow::Cow;
+
 use cranelift_entity::SecondaryMap;
 pub use dependences::Dependences;
 use oa_core::allocation::Allocation;
@@ -36,6 +38,27 @@ pub fn variant(instance: &Instance, target: Target, program: Program) -> Instanc
         texts: instance.texts.clone(),
         ..*instance
     }
+}
+
+/// The program as the allocation orders it. Instructions keep the lines by which the user knows them.
+pub fn in_own_order<'a>(
+    instance: &'a Instance,
+    allocation: &'a Allocation,
+) -> (Cow<'a, Instance>, Cow<'a, Allocation>) {
+    if allocation.orders.is_empty() {
+        return (Cow::Borrowed(instance), Cow::Borrowed(allocation));
+    }
+    let given = &instance.program;
+    let permutation = Permutation::new(given, &of(given, allocation));
+    let mut program = permutation.program(given);
+    for (inst, data) in &given.insts {
+        program.insts[permutation.inst(inst)].line = data.line;
+    }
+    let permuted = variant(instance, instance.target.clone(), program);
+    (
+        Cow::Owned(permuted),
+        Cow::Owned(permutation.apply(allocation.clone())),
+    )
 }
 
 /// The budget, less one of so many parts of what is left.

@@ -7,6 +7,7 @@ use oa_checker::replay_under;
 use oa_core::allocation::Allocation;
 use oa_core::cost::Cost;
 use oa_core::format::Diagnostic;
+use oa_core::instance::Instance;
 use oa_core::problem::Problem;
 use oa_core::status::Status;
 use oa_solution::Solution;
@@ -15,6 +16,9 @@ use crate::driver::answer::WITHIN_GAP;
 use crate::driver::{Driver, Observer, STOPPED, TOO_LARGE};
 use crate::orders::improve::restore;
 use crate::orders::{self, Dependences, Order, Permutation};
+
+const NO_EFFECTS: &str =
+    "no op of the program has `effects`, so each is a barrier; `import --reorder` writes them";
 
 /// A lower bound. `None` says that there is no allocation.
 pub type Bound = Option<Cost>;
@@ -41,6 +45,8 @@ pub struct Best<'a, 'o> {
     /// Whether the search that found the allocation has nothing more to give.
     is_exhausted: bool,
     pub is_too_large: bool,
+    /// What the given order came to, as a note.
+    baseline: Option<String>,
     /// Of an order whose cost is past the limit. It matters only if no order has an answer.
     refusal: Option<Diagnostic>,
     observer: Observer<'o>,
@@ -58,6 +64,7 @@ impl<'a, 'o> Best<'a, 'o> {
             solution: driver.solution_of_start(problem, start),
             is_exhausted: false,
             is_too_large: false,
+            baseline: None,
             refusal: None,
             observer,
         };
@@ -170,6 +177,15 @@ impl<'a, 'o> Best<'a, 'o> {
             }
         };
         learn(&solution);
+        if is_own
+            && *order == dependences.given
+            && let Some(cost) = solution.cost
+        {
+            self.baseline = Some(match solution.status {
+                Status::Optimal => format!("the optimum of the given order is {cost}"),
+                _ => format!("the best found for the given order costs {cost}"),
+            });
+        }
         if is_own || has_won {
             self.is_exhausted = driver.proves() && !solution.notes.iter().any(|own| own == STOPPED);
         }
@@ -244,6 +260,21 @@ impl<'a, 'o> Best<'a, 'o> {
             _ => self.is_stopped().then_some(STOPPED),
         };
         self.solution.notes.extend(note.map(String::from));
+        let Instance {
+            target, program, ..
+        } = self.driver.instance;
+        let mut ops = program.insts.values().map(|inst| &target.ops[inst.op]);
+        if ops.all(|op| op.pure || op.effects.is_none()) {
+            self.solution.notes.push(NO_EFFECTS.into());
+        }
+        if self
+            .solution
+            .allocation
+            .as_ref()
+            .is_some_and(|own| !own.orders.is_empty())
+        {
+            self.solution.notes.extend(self.baseline);
+        }
         Ok(self.solution)
     }
 }

@@ -17,14 +17,17 @@ use tree::Tree;
 
 use super::{Driver, Observer};
 use crate::orders::improve::Scheduler;
-use crate::orders::{Dependences, Order, variant};
+use crate::orders::{Dependences, Order, all_but, variant};
 use crate::{Engine, Options};
 
 /// Each of these takes at most one of so many parts of the budget that is left.
+const PARTS_FOR_GLANCE: u32 = 8;
 const PARTS_FOR_GIVEN: u32 = 3;
 const PARTS_FOR_FIRST_BOUND: u32 = 16;
 const PARTS_PER_SCHEDULER: u32 = 3;
 const PARTS_PER_ORDER: u32 = 2;
+/// The share of the estimate that an order has to save.
+const PROMISING_GAIN: f64 = 0.04;
 /// The changes that a scheduler tries for each instruction, in the first round.
 const FIRST_CHANGES: u64 = 256;
 /// Each round is so many times as long as the one before.
@@ -119,18 +122,39 @@ impl OrderSearch<'_, '_, '_> {
             }
             return;
         }
-        let start = budget.progress();
-        self.solve(given, &budget.share(PARTS_FOR_GIVEN));
-        let turn = LEAST_TURN.max(budget.progress() - start);
+        let mut schedulers = self.schedulers();
+        let turn = self.solve_given_and_suggested(schedulers.first_mut());
         let mut tree = Tree::new(self.driver.instance, self.dependences);
         tree.bound_root(self, &budget.share(PARTS_FOR_FIRST_BOUND));
-        self.take_turns(&mut tree, turn);
+        self.take_turns(&mut tree, schedulers, turn);
         self.undo_idle_changes();
     }
 
+    /// The given order gets most of the budget, unless a glance finds one that promises more. Returns
+    /// the progress that its search took.
+    fn solve_given_and_suggested(&mut self, scheduler: Option<&mut Scheduler>) -> u64 {
+        let (budget, mut suggested, mut is_promising) = (self.driver.budget, None, false);
+        if let Some(scheduler) = scheduler {
+            let given = scheduler.estimate();
+            suggested = self.suggestion(scheduler, FIRST_CHANGES, &budget.share(PARTS_FOR_GLANCE));
+            is_promising = scheduler.estimate() < given * (1.0 - PROMISING_GAIN);
+        }
+        let (start, share) = if is_promising {
+            (budget.progress(), budget.share(PARTS_FOR_GIVEN))
+        } else {
+            (budget.progress(), all_but(budget, PARTS_FOR_GLANCE))
+        };
+        self.solve(&self.dependences.given, &share);
+        let taken = budget.progress() - start;
+        if let Some(order) = suggested.filter(|_| !self.best.is_over()) {
+            self.solve(&order, &budget.share(PARTS_PER_ORDER));
+        }
+        LEAST_TURN.max(taken)
+    }
+
     /// A turn is at first as long as the search of one order.
-    fn take_turns(&mut self, tree: &mut Tree, mut turn: u64) {
-        let (budget, mut schedulers) = (self.driver.budget, self.schedulers());
+    fn take_turns(&mut self, tree: &mut Tree, mut schedulers: Vec<Scheduler>, mut turn: u64) {
+        let budget = self.driver.budget;
         let (mut changes, is_small) = (FIRST_CHANGES, tree.size() <= SMALL_TREE);
         let parts = schedulers.len() as u64;
         while !self.best.is_over() && !tree.is_exhausted() {
@@ -169,14 +193,23 @@ impl OrderSearch<'_, '_, '_> {
     }
 
     fn schedule(&mut self, scheduler: &mut Scheduler, changes: u64, share: &Budget) {
+        if let Some(order) = self.suggestion(scheduler, changes, share) {
+            self.solve(&order, &self.driver.budget.share(PARTS_PER_ORDER));
+        }
+    }
+
+    fn suggestion(
+        &mut self,
+        scheduler: &mut Scheduler,
+        changes: u64,
+        share: &Budget,
+    ) -> Option<Order> {
         if self.best.is_over() {
-            return;
+            return None;
         }
         let budget = self.driver.budget;
         let improve = || budget.timed("scheduling", || scheduler.improve(changes, share));
-        if let Some(order) = self.guarded(improve).flatten() {
-            self.solve(&order, &budget.share(PARTS_PER_ORDER));
-        }
+        self.guarded(improve).flatten()
     }
 
     /// Puts each region back in its given order, where that costs no more.

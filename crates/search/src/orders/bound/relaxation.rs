@@ -130,7 +130,8 @@ impl<'a> Relaxer<'a> {
         let (mut defs, mut uses, mut cost) = (Vec::new(), Vec::new(), 0_u64);
         for data in dissolved {
             let cheapest = target.ops[data.op].forms.iter().map(|form| form.cost).min();
-            cost = cost.saturating_add(cheapest.unwrap_or(0));
+            // The engines take no form that is dearer, and a lower cost is sound.
+            cost = Cost::MAX.thousandths().min(cost + cheapest.unwrap_or(0));
             for operand in 0..data.defs.len() + data.uses.len() {
                 if let Some(value) = data.operand_value(operand)
                     && !self.is_left_out[value]

@@ -51,6 +51,11 @@ impl Scheduler {
         all
     }
 
+    /// The estimated cost of its order.
+    pub fn estimate(&self) -> f64 {
+        self.regions.iter().map(Region::stake).sum()
+    }
+
     /// Tries about so many changes for each instruction. Returns the order if it has improved.
     pub fn improve(&mut self, changes: u64, budget: &Budget) -> Option<Order> {
         let mut has_improved = false;
