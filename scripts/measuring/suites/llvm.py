@@ -18,6 +18,7 @@ from ..page import Report
 
 LIMIT = 1.0
 RANDOM_PROGRAMS, RANDOM_LIMIT = 200, 0.2
+REORDERED_PROGRAMS = 100
 
 METHOD = f"""\
 stb, xxHash, zlib and libwebp are compiled at `-O2 -g` by `cc`, with {{:g}} s for each function, and by clang alone. \
@@ -126,10 +127,10 @@ def measure_reordered(bench: Bench) -> Report | None:
 
 
 def measure_random_reordered(bench: Bench) -> Report | None:
-    return measure_random(bench, ["--reorder"])
+    return measure_random(bench, ["--reorder"], REORDERED_PROGRAMS)
 
 
-def measure_random(bench: Bench, options: Sequence[str] = ()) -> Report | None:
+def measure_random(bench: Bench, options: Sequence[str] = (), count: int = RANDOM_PROGRAMS) -> Report | None:
     machines = [machine for machine in MACHINES if bench.only in machine.name]
     seconds, options = bench.limit(RANDOM_LIMIT), ["--keep-ours", *options]
     method = (
@@ -138,15 +139,15 @@ def measure_random(bench: Bench, options: Sequence[str] = ()) -> Report | None:
         f" A seed is skipped if clang's runs for over {csmith.SECONDS_FOR_CLANGS} s, or if clang's sanitiser finds"
         " that it uses a misaligned pointer, which C leaves undefined."
     )
-    rows = [random_programs(machine, [*cc(bench, seconds), *options]) for machine in machines]
+    rows = [random_programs(machine, [*cc(bench, seconds), *options], count) for machine in machines]
     shown = [{key: cell or "none" for key, cell in row.items()} for row in rows]
     return Report(method, [f"LLVM {llvm('--version')}.", table(shown)], rows) if rows else None
 
 
-def random_programs(machine: Machine, ours: Sequence[str | Path]) -> dict[str, str]:
+def random_programs(machine: Machine, ours: Sequence[str | Path], count: int) -> dict[str, str]:
     seeds, outcomes = itertools.count(1), list[csmith.Outcome]()
     with ThreadPoolExecutor(THREADS) as pool:
-        while missing := RANDOM_PROGRAMS - len(outcomes):
+        while missing := count - len(outcomes):
             batch = pool.map(lambda seed: csmith.compare(seed, machine, ours), itertools.islice(seeds, missing))
             outcomes += filter(None, batch)
     return {
