@@ -130,8 +130,8 @@ impl OrderSearch<'_, '_, '_> {
         self.undo_idle_changes();
     }
 
-    /// The given order gets most of the budget, unless a glance finds one that promises more. Returns
-    /// the progress that its search took.
+    /// The given order gets most of the budget, unless `greedy` failed on it or a glance finds one that
+    /// promises more. Returns the progress that its search took.
     fn solve_given_and_suggested(&mut self, scheduler: Option<&mut Scheduler>) -> u64 {
         let (budget, mut suggested, mut is_promising) = (self.driver.budget, None, false);
         if let Some(scheduler) = scheduler {
@@ -139,7 +139,7 @@ impl OrderSearch<'_, '_, '_> {
             suggested = self.suggestion(scheduler, FIRST_CHANGES, &budget.share(PARTS_FOR_GLANCE));
             is_promising = scheduler.estimate() < given * (1.0 - PROMISING_GAIN);
         }
-        let (start, share) = if is_promising {
+        let (start, share) = if is_promising || self.best.cost().is_none() {
             (budget.progress(), budget.share(PARTS_FOR_GIVEN))
         } else {
             (budget.progress(), all_but(budget, PARTS_FOR_GLANCE))
