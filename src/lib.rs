@@ -29,6 +29,7 @@ pub use oa_lab::{
     curve::plot_curve,
     dataset::{LabelOptions, Labelling, LeftOutFile, Part, ShardFormat, label, label_observed},
     reduce::{ReduceOptions, Reduction, reduce, reduce_observed},
+    resolved::{ResolveOptions, resolve},
 };
 #[cfg(feature = "tools")]
 pub use oa_llvm::{Import, ImportOptions, ImportedFunction, LlvmSolution, import, import_observed};
@@ -43,7 +44,7 @@ pub use oa_search::{Engine, Options, solve, solve_observed};
 pub use oa_search::{
     explain::{
         BlockOrder, CodeLine, Conflict, ConflictMember, ExplainOptions, Explanation, Insertion,
-        Remedy, explain,
+        Loss, Losses, Remedy, explain,
     },
     supervision::{Limit, Progress},
     sweep::{Curve, Stretch, SweepOptions, sweep, sweep_observed},

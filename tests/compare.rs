@@ -8,6 +8,8 @@ mod externals;
 mod figures;
 #[path = "compare/folder.rs"]
 mod folder;
+#[path = "compare/groups.rs"]
+mod groups;
 #[path = "compare/pictures.rs"]
 mod pictures;
 #[path = "compare/resuming.rs"]

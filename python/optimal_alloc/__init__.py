@@ -18,6 +18,7 @@ from ._results import (
     ImportedFunction,
     Insertion,
     Labelling,
+    Losses,
     Reduction,
     Stretch,
 )
@@ -44,6 +45,7 @@ __all__ = [
     "Insertion",
     "InternalError",
     "Labelling",
+    "Losses",
     "Provenance",
     "Record",
     "Reduction",

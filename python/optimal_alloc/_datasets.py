@@ -63,6 +63,11 @@ def _graphs(path: Path) -> Iterator[dict[str, Any]]:
 
     with numpy.load(path) as file:
         arrays = dict(file)
+    # Sets from release 0.1.0 have neither.
+    lines = {name: arrays[name].tobytes().decode().split("\n") for name in ("names", "hash") if name in arrays}
     for graph in range(len(arrays["status"])):
         rows = {name: arrays[name][slice(*arrays[starts][graph : graph + 2])] for name, starts in _OFFSETS.items()}
+        if lines:
+            rows |= {"names": lines["names"][slice(*arrays["node_offsets"][graph : graph + 2])]}
+            rows |= {"hash": lines["hash"][graph]}
         yield rows | {name: arrays[name][graph] for name in _PER_GRAPH}

@@ -16,13 +16,20 @@ def explain(
     *,
     reserve: str | None = None,
     reorder: bool = False,
+    against: Source | None = None,
     time_limit: float | None = None,
     effort: int | None = None,
     memory_limit: int | None = None,
 ) -> Explanation:
-    """Says why nothing fits, or why each inserted instruction is needed. The limits are those of `solve`."""
+    """Says why nothing fits, or why each inserted instruction is needed, or where the solution `against` loses.
+
+    The limits are those of `solve`.
+    """
+    other = None if against is None else text_or_file("against", against)
     limits = limits_of(time_limit, effort, memory_limit)
-    text = _core.explain(text_or_file("instance", instance), limits, optional_string("reserve", reserve), bool(reorder))
+    text = _core.explain(
+        text_or_file("instance", instance), limits, optional_string("reserve", reserve), bool(reorder), other
+    )
     explanation = cast(Explanation, json.loads(text))
     return sound(explanation, [explanation.get("internal_error")])
 

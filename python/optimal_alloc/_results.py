@@ -53,11 +53,25 @@ class BlockOrder(TypedDict):
     order: list[int]
 
 
-class _MayBeReordered(TypedDict, total=False):
+class Loss(TypedDict):
+    name: str
+    cost: float
+    best: float
+    loss: float
+
+
+class Losses(TypedDict):
+    cost: float
+    by_value: list[Loss]
+    by_block: list[Loss]
+
+
+class _OnRequest(TypedDict, total=False):
     orders: list[BlockOrder]
+    against: Losses
 
 
-class Explanation(_MayHaveFailed, _MayBeReordered):
+class Explanation(_MayHaveFailed, _OnRequest):
     format: int
     status: Status
     cost: float | None

@@ -34,6 +34,8 @@ def compare(
     reuse_external: bool = False,
     banks: bool = False,
     time_limit: float = 60,
+    effort: int | None = None,
+    threads: int | None = None,
     reserve: str | None = None,
     reorder: bool = False,
     jobs: int = 1,
@@ -49,6 +51,8 @@ def compare(
         ],
         "reuse_external": bool(reuse_external),
         "reorder": bool(reorder),
+        "effort": None if effort is None else whole("effort", effort),
+        "threads": None if threads is None else whole("threads", threads, least=1),
         "jobs": whole("jobs", jobs, least=1),
     }
     rules = _rules(banks, time_limit, reserve)

@@ -66,6 +66,15 @@ def test_sweep_gives_what_the_command_prints(case, command):
     assert_typed(last, "Stretch")
 
 
+def test_explain_says_where_a_solution_loses(cases):
+    instance = cases / "calls-hot-and-cold.json"
+    other = optimal_alloc.solve(instance, engine="linear-scan")
+    explanation = optimal_alloc.explain(instance, against=other)
+    assert_typed(explanation["against"], "Losses")
+    assert_typed(explanation["against"]["by_value"][0], "Loss")
+    assert explanation["against"]["cost"] == other["cost"] > explanation["cost"]
+
+
 def test_every_question_takes_reorder(tmp_path):
     ops = {"def": {"defs": ["d: r"], "effects": {}}, "use": {"uses": ["a: r"], "effects": {"writes": ["out"]}}}
     program = {"blocks": [{"code": ["x = def", "y = def", "use x", "use y"]}]}
@@ -83,7 +92,8 @@ def test_every_question_takes_reorder(tmp_path):
     optimal_alloc.label(path, tmp_path / "arrays", reorder=True, format="npz")
     [graph] = optimal_alloc.load_graphs(tmp_path / "arrays")
     assert len(graph["interference"]) == 0
-    optimal_alloc.compare(path, out=tmp_path / "out", engines=["greedy"], reorder=True)
+    assert (graph["names"], graph["hash"]) == (["x", "y"], next(optimal_alloc.load(tmp_path / "arrays"))["hash"])
+    optimal_alloc.compare(path, out=tmp_path / "out", engines=["greedy"], reorder=True, effort=1000, threads=1)
     assert "may be reordered" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 

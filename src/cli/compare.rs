@@ -22,8 +22,8 @@ pub struct Arguments {
     /// The engines to measure against the optimum, separated by commas [default: every heuristic]
     #[arg(long, value_name = "ENGINES", value_delimiter = ',')]
     engines: Option<Vec<String>>,
-    /// Also run this shell command: the instance is its input, or the file `{}`, and a solution
-    /// its output
+    /// Also run this shell command: the instance is its input, or the file `{}`, or as plain data
+    /// the file `{resolved}`, and a solution its output
     #[arg(long, value_name = "NAME=COMMAND")]
     external: Vec<String>,
     /// Take the external allocators' answers from earlier comparisons, because they have not
@@ -33,6 +33,12 @@ pub struct Arguments {
     /// Also choose the order of instructions, within their dependences
     #[arg(long, conflicts_with = "banks")]
     reorder: bool,
+    /// Give the built-in engines so much work, not time, so that a rerun gives the same costs and bounds
+    #[arg(long, value_name = "N")]
+    effort: Option<u64>,
+    /// The threads of each built-in engine [default: the cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
     /// How many engines run at once
     #[arg(long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
@@ -53,6 +59,7 @@ pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Diagnostic> {
     options.time_limit = arguments.rules.time_limit;
     options.reserve = arguments.rules.reserve.clone();
     options.reorder = arguments.reorder;
+    (options.effort, options.threads) = (arguments.effort, arguments.threads);
     options.jobs = arguments.jobs;
     options.executable = Some(host.executable());
 

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::limits::Limits;
-use super::{Exit, json_text, plain_lines, print, progress, read_instance_within, sound};
+use super::{
+    Exit, json_text, plain_lines, print, progress, read_instance_within, read_solution, sound,
+};
 use crate::{Diagnostic, ExplainOptions, explain};
 
 #[derive(clap::Args)]
@@ -16,6 +18,9 @@ pub struct Arguments {
     /// Also choose the order of instructions, within their dependences
     #[arg(long)]
     reorder: bool,
+    /// Say instead where this solution loses to the best, by value and by block
+    #[arg(long, value_name = "SOLUTION", conflicts_with_all = ["reserve", "reorder"])]
+    against: Option<PathBuf>,
     #[command(flatten)]
     limits: Limits,
     /// Print the explanation as JSON, with each conflict as an instance of its own
@@ -29,6 +34,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     let mut options = ExplainOptions::default();
     options.reserve = Some(arguments.reserve.join(","));
     options.reorder = arguments.reorder;
+    if let Some(path) = &arguments.against {
+        options.against = Some(read_solution(&instance, path)?);
+    }
     progress::cancel_on_interruption(budget.clone());
     let bar = progress::bar(None);
     let explanation = explain(instance, &options, &budget)?;

@@ -14,6 +14,7 @@ mod label;
 mod limits;
 mod progress;
 mod reduce;
+mod resolve;
 mod rules;
 mod solve;
 mod sweep;
@@ -76,6 +77,8 @@ enum Command {
     Generate(generate::Arguments),
     /// Solve many instances, and store them as a data set
     Label(label::Arguments),
+    /// Print an instance as plain data, for your own allocator
+    Resolve(resolve::Arguments),
     /// Write the per-register model, for other solvers
     Export(export::Arguments),
     /// List the built-in targets, or print one
@@ -224,6 +227,7 @@ fn dispatch(command: Command, host: &Host) -> Result<Exit, Diagnostic> {
         }
         Command::Generate(arguments) => generate::run(&arguments),
         Command::Label(arguments) => label::run(&arguments, host),
+        Command::Resolve(arguments) => resolve::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Targets(arguments) => targets::run(&arguments),
         Command::Completions { shell } => {

@@ -321,3 +321,75 @@ fn each_explanation_is_a_real_conflict_and_minimal() {
         "{infeasible} {forced} {priced}"
     );
 }
+
+#[test]
+fn losses_are_charged_to_their_values_and_blocks() {
+    let folder = Folder::with(&straight(
+        with_stack(4, json!({})),
+        &["x = def", "y = def", "use2 x, y"],
+    ));
+    let step = |name, from, to| json!({"move": name, "sources": [from], "destinations": [to]});
+    let mut steps = json!([
+        {"instruction": 0, "destinations": ["r0"]},
+        step("mov", "r0", "r2"),
+        {"instruction": 1, "destinations": ["r0"]},
+        step("store", "r0", "stack[0]"),
+        step("load", "stack[0]", "r1"),
+        {"instruction": 2, "sources": ["r2", "r1"]},
+    ]);
+    folder.write(
+        "other.json",
+        json!({"format": 1, "blocks": [{"steps": steps}]}),
+    );
+    let loss = |name, cost| json!({"name": name, "cost": cost, "best": 0, "loss": cost});
+    assert_eq!(
+        folder
+            .run("explain f.json --against other.json --json")
+            .exits(0)
+            .json()["against"],
+        json!({"cost": 8, "by_value": [loss("y", 7), loss("x", 1)], "by_block": [loss("0", 8)]})
+    );
+    assert_contains(
+        folder.run("explain f.json --against other.json").stdout,
+        "+7            7            0  y",
+    );
+
+    steps[1] = step("mov", "r0", "r3");
+    folder.write(
+        "other.json",
+        json!({"format": 1, "blocks": [{"steps": steps}]}),
+    );
+    folder
+        .run("explain f.json --against other.json")
+        .refused_with("`x` is missing from r2");
+}
+
+#[test]
+fn the_losses_by_block_add_up_to_the_difference() {
+    let mut losing = 0;
+    for seed in 0..60 {
+        let folder = Folder::with(&oracle::random_instance(seed));
+        if folder
+            .run("solve f.json --engine greedy -o other.json")
+            .status
+            != Some(0)
+        {
+            continue;
+        }
+        let explained = folder
+            .run("explain f.json --against other.json --effort 20000 --json")
+            .exits(0)
+            .json();
+        let rows = list(&explained["against"]["by_block"]);
+        let sum = |key: &str| {
+            rows.iter()
+                .filter_map(|row| thousandths(&row[key]))
+                .sum::<u64>()
+        };
+        let [theirs, best] = [&explained["against"]["cost"], &explained["cost"]]
+            .map(|own| thousandths(own).unwrap());
+        assert_eq!(sum("cost") - sum("best"), theirs - best, "seed {seed}");
+        losing += usize::from(theirs > best);
+    }
+    assert!(losing > 3, "{losing}");
+}

@@ -8,3 +8,4 @@ pub mod dataset;
 mod inputs;
 pub mod label;
 pub mod reduce;
+pub mod resolved;

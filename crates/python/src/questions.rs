@@ -17,11 +17,13 @@ pub fn explain(
     limits: Limits,
     reserve: Option<String>,
     reorder: bool,
+    against: Option<Input>,
 ) -> Result<String, Exception> {
     let (budget, mut options) = (limits.budget()?, ExplainOptions::default());
     (options.reserve, options.reorder) = (reserve, reorder);
     interruptible(py, &budget, || {
         let instance = instance.instance_within(&budget)?;
+        options.against = against.map(|own| own.solution(&instance)).transpose()?;
         Ok(json!(optimal_alloc::explain(instance, &options, &budget)?).to_string())
     })
 }

@@ -31,6 +31,8 @@ pub struct CompareArguments {
     external: Vec<(String, String)>,
     reuse_external: bool,
     reorder: bool,
+    effort: Option<u64>,
+    threads: Option<NonZeroUsize>,
     jobs: NonZeroUsize,
 }
 
@@ -51,6 +53,7 @@ pub fn compare(
         .collect();
     options.reuse_external = arguments.reuse_external;
     options.reorder = arguments.reorder;
+    (options.effort, options.threads) = (arguments.effort, arguments.threads);
     options.jobs = arguments.jobs;
     options.banks = rules.banks;
     options.time_limit = time_limit(rules.time_limit)?;

@@ -35,6 +35,8 @@ pub struct ComparedInstance {
     pub path: PathBuf,
     /// Its lines of code.
     pub size: usize,
+    /// The name or path of its target, or else the names of its register files.
+    pub target: String,
     /// What every allocation pays.
     pub unavoidable: Cost,
     /// In the order of [`Comparison::engines`].

@@ -24,7 +24,7 @@ pub struct Journal {
     folder: PathBuf,
     /// A hash of the time limit.
     limit: u64,
-    /// A hash that changes when the executable is rebuilt.
+    /// A hash of what only our own engines depend on: their options, and the executable's build.
     build: u64,
     /// By name, for each external allocator.
     series: HashMap<String, Series>,
@@ -54,7 +54,7 @@ impl Journal {
         let mut journal = Self {
             folder: out.join(FOLDER),
             limit: hash(options.time_limit),
-            build: hash(build),
+            build: hash((build, options.effort, options.threads)),
             series: HashMap::new(),
             reuses_external: options.reuse_external,
         };

@@ -3,7 +3,9 @@
 mod comparison;
 mod figures;
 mod folder;
+mod groups;
 mod journal;
+mod leads;
 mod page;
 pub(crate) mod plots;
 mod series;
@@ -42,6 +44,11 @@ pub struct CompareOptions {
     pub banks: bool,
     /// For each engine on each instance. The default is 60 s.
     pub time_limit: Duration,
+    /// So much work for each of our own engines, in place of the time limit, so that a rerun gives the
+    /// same costs and bounds.
+    pub effort: Option<u64>,
+    /// For each of our own engines. The default is the number of cores.
+    pub threads: Option<NonZeroUsize>,
     /// Registers to take away, such as `x9..x17,x24`.
     pub reserve: Option<String>,
     /// Every engine may also choose the order of instructions.
@@ -60,6 +67,8 @@ impl Default for CompareOptions {
             reuse_external: false,
             banks: false,
             time_limit: Duration::from_secs(60),
+            effort: None,
+            threads: None,
             reserve: None,
             reorder: false,
             jobs: NonZeroUsize::MIN,
@@ -104,12 +113,13 @@ fn run(
     stop: &Budget,
     observer: ProgressObserver,
 ) -> Result<Comparison, Diagnostic> {
-    let rules = Rules::new(
+    let mut rules = Rules::new(
         options.banks,
         options.time_limit,
         options.reserve.as_deref(),
     )?
     .reordering(options.reorder)?;
+    (rules.effort, rules.threads) = (options.effort, options.threads);
     let mut contenders = contender::list(&rules, options.engines.as_deref(), &options.external)?;
     let paths = inputs::find(paths, &journal::is_run)?;
     contender::add_stored(&mut contenders, &rules, &paths);
@@ -134,7 +144,7 @@ fn run(
     };
     if !comparison.stopped {
         let (table, plots) = (tables::csv(&comparison), plots::all(&comparison));
-        let report = page::write(&comparison, &plots, &trials);
+        let report = page::write(&comparison, &plots, &trials, out);
         let mut files = vec![(TABLE, table.trim_end_matches('\n')), (REPORT, &report)];
         files.extend(plots.iter().map(|plot| (plot.file, plot.svg.as_str())));
         folder.store(&files)?;

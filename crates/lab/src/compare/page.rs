@@ -1,5 +1,7 @@
 //! The report: one HTML page that needs no other file, and no script.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
@@ -8,13 +10,14 @@ use super::figures::{Excess, percent};
 use super::plots::Plot;
 use super::tables::{self, Table};
 use super::trials::Trials;
+use super::{groups, leads};
 use crate::contest::benchmark::Benchmark;
 use crate::contest::verdict::RunOutcome;
 
 /// How many of each engine's losses are shown in full.
 const WORST_CASES: usize = 3;
 
-pub fn write(comparison: &Comparison, plots: &[Plot], trials: &Trials) -> String {
+pub fn write(comparison: &Comparison, plots: &[Plot], trials: &Trials, out: &Path) -> String {
     let rules = trials.rules;
     let plots = plots
         .iter()
@@ -22,17 +25,22 @@ pub fn write(comparison: &Comparison, plots: &[Plot], trials: &Trials) -> String
     let engines = 0..comparison.engines.len();
     let losers = engines
         .filter(|&engine| engine != REFERENCE)
-        .map(|engine| worst_cases(comparison, engine, trials));
+        .map(|engine| worst_cases(comparison, engine, trials, out));
     let values = context! {
         banks => rules.banks,
         version => env!("CARGO_PKG_VERSION"),
         reference => comparison.engines[REFERENCE].as_str(),
         limit => rules.time_limit.as_secs_f64().to_string(),
+        effort => rules.effort.map(|own| own.to_string()).unwrap_or_default(),
+        threads => rules.threads.map_or(0, usize::from),
         reorder => rules.reorder,
         reserve => rules.reserve.clone().unwrap_or_default(),
         coverage => comparison.coverage(),
         contradictions => comparison.contradictions(),
         headline => tables::headline(comparison),
+        ranking => groups::ranking(comparison),
+        by_target => groups::by_target(comparison),
+        by_size => groups::by_size(comparison),
         costs => tables::costs(comparison),
         plots => plots.collect_vec(),
         losers => losers.collect_vec(),
@@ -60,7 +68,7 @@ fn markup(svg: String) -> Value {
     Value::from_safe_string(svg)
 }
 
-fn worst_cases(comparison: &Comparison, engine: usize, trials: &Trials) -> Value {
+fn worst_cases(comparison: &Comparison, engine: usize, trials: &Trials, out: &Path) -> Value {
     let solved = comparison.excesses(engine);
     // Against the best allocation, not the bound: a weak bound leaves nothing better to show.
     let losses = solved
@@ -74,11 +82,28 @@ fn worst_cases(comparison: &Comparison, engine: usize, trials: &Trials) -> Value
         .iter()
         .take(WORST_CASES)
         .map(|&(case, excess)| loss(case, engine, excess, trials));
+    let lead = |&(case, excess): &(&ComparedInstance, Excess)| {
+        context! {
+            name => case.name(),
+            excess => shown_excess(excess),
+            link => leads::link(&case.path, out).unwrap_or_default(),
+            command => leads::reduce_command(&case.path, &trials.contenders[engine], trials.rules).unwrap_or_default(),
+        }
+    };
     context! {
+        leads => losses.iter().map(lead).collect_vec(),
         name => comparison.engines[engine].as_str(),
         solved => solved.len(),
         lost => losses.len(),
         cases => shown.collect_vec(),
+    }
+}
+
+fn shown_excess(excess: Excess) -> String {
+    if excess.bound == 0 {
+        "missed 0".into()
+    } else {
+        percent(excess.ratio())
     }
 }
 
@@ -115,7 +140,7 @@ fn loss(case: &ComparedInstance, engine: usize, excess: Excess, trials: &Trials)
         best => case.best().unwrap_or_default().to_string(),
         bound => case.bound().to_string(),
         proved => case.has_known_optimum(),
-        excess => if excess.bound == 0 { "missed 0".into() } else { percent(excess.ratio()) },
+        excess => shown_excess(excess),
         sides => sides.filter_map(side).collect_vec(),
     }
 }

@@ -12,13 +12,13 @@ use oa_core::format::Diagnostic;
 use oa_host::output::store;
 use oa_host::{Executable, plain, refusal};
 use oa_search::certify;
-use oa_search::supervision::{Limit, Progress, ProgressObserver, on_solver_thread};
+use oa_search::supervision::{Progress, ProgressObserver, on_solver_thread};
 use oa_solution::{Certificate, Solution, check_certificate};
 
 use super::ComparedInstance;
 use super::comparison::REFERENCE;
 use super::journal::Journal;
-use crate::contest::benchmark::Benchmark;
+use crate::contest::benchmark::{Benchmark, target_name};
 use crate::contest::contender::Contender;
 use crate::contest::{EngineRun, Rules, verdict};
 
@@ -33,6 +33,7 @@ pub struct Trials<'a> {
 enum Trial {
     Judged {
         size: usize,
+        target: String,
         unavoidable: Cost,
         run: Box<EngineRun>,
     },
@@ -124,12 +125,13 @@ impl Trials<'_> {
         }
         Ok(Trial::Judged {
             size: benchmark.size,
+            target: target_name(&benchmark.instance),
             unavoidable: benchmark.instance.unavoidable_cost(),
             run: run.into(),
         })
     }
 
-    /// Whether a run's proof has a certificate, which gets a time limit of its own. `None` if the
+    /// Whether a run's proof has a certificate, which gets a limit of its own. `None` if the
     /// comparison was stopped.
     fn certify(
         &self,
@@ -149,7 +151,7 @@ impl Trials<'_> {
         {
             return Ok(Some(certified.is_proof()));
         }
-        let budget = Limit::Time(self.rules.time_limit).budget(self.stop);
+        let budget = self.rules.own_limit().budget(self.stop);
         let solution = on_solver_thread(|| Ok(certify(instance, solution, &budget)), || {})?;
         let Some((certificate, certified)) = solution.certificate.filter(|_| !self.stop.is_spent())
         else {
@@ -173,6 +175,7 @@ fn gather(path: &Path, trials: Vec<Trial>) -> Option<ComparedInstance> {
     let mut case = ComparedInstance {
         path: path.into(),
         size: 0,
+        target: String::new(),
         unavoidable: Cost::ZERO,
         runs: Vec::new(),
         error: None,
@@ -181,10 +184,11 @@ fn gather(path: &Path, trials: Vec<Trial>) -> Option<ComparedInstance> {
         match trial {
             Trial::Judged {
                 size,
+                target,
                 unavoidable,
                 run,
             } => {
-                (case.size, case.unavoidable) = (size, unavoidable);
+                (case.size, case.target, case.unavoidable) = (size, target, unavoidable);
                 case.runs.push(*run);
             }
             Trial::Unreadable(message) => case.error = Some(plain(&message)),

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use oa_core::format::count_lines;
 use oa_core::instance::Instance;
 use oa_core::status::Status;
+use oa_host::plain;
 use oa_solution::Solution;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -69,6 +70,16 @@ impl Benchmark {
             problem,
         })
     }
+}
+
+/// The name or path by which the instance has its target. One that is written out goes by the names
+/// of its register files.
+pub fn target_name(instance: &Instance) -> String {
+    let text = instance.texts.0.trim_start_matches('\u{feff}');
+    let keys = serde_json::from_str::<Verbatim>(text).ok();
+    let named = keys.and_then(|own| serde_json::from_str::<String>(own.get("target")?.get()).ok());
+    let files = instance.target.files.values().filter(|file| !file.memory);
+    plain(&named.unwrap_or_else(|| files.map(|file| &file.name).join(" + ")))
 }
 
 /// The problem as the library writes it, so that two spellings of one problem are equal.

@@ -30,6 +30,19 @@ pub struct Transcript {
     pub stderr: String,
 }
 
+impl Transcript {
+    /// As of a command that at once printed this, or failed with this complaint.
+    pub fn in_place_of_a_run(output: std::result::Result<String, String>) -> Self {
+        Self {
+            ending: Ending::Exited(output.is_err().into()),
+            seconds: 0.0,
+            peak_kib: None,
+            stderr: output.as_ref().err().cloned().unwrap_or_default(),
+            stdout: output.unwrap_or_default(),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {

@@ -1,5 +1,6 @@
 //! The engines of a comparison, and the commands that run them.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
@@ -11,11 +12,15 @@ use oa_core::format::Diagnostic;
 use oa_core::problem::Kind;
 use oa_host::{Executable, plain, refusal, stored};
 use oa_search::{BankEngine, Engine};
+use tempfile::NamedTempFile;
 
 use super::Rules;
 use super::benchmark::Benchmark;
-use super::child::{self, Allowance, Ending, Transcript};
+use super::child::{self, Allowance, Transcript};
+use crate::resolved::{ResolveOptions, resolve};
 
+/// In a command, it stands for a file with the resolved view.
+const RESOLVED: &str = "{resolved}";
 const GRACE_SECONDS: u64 = 3;
 /// A long program's solution takes time to check and print, so the grace is a second longer for so
 /// many lines.
@@ -190,6 +195,10 @@ impl Contender {
         !matches!(self.program, Program::Own(_))
     }
 
+    pub fn is_stored(&self) -> bool {
+        matches!(self.program, Program::Stored(..))
+    }
+
     pub fn shell_command(&self) -> Option<&str> {
         if let Program::External(command) = &self.program {
             Some(command)
@@ -219,19 +228,14 @@ impl Contender {
             serde_json::json!({ "format": 1, "unsupported": "no solution is stored" }).to_string()
         };
         let path = stored::solution_beside(&benchmark.path, engine, *kind);
-        let (stdout, stderr, status) = match path.is_file().then(|| std::fs::read_to_string(&path))
-        {
-            Some(Err(error)) => (String::new(), error.to_string(), 1),
-            Some(Ok(text)) => (text, String::new(), 0),
-            None => (absent(), String::new(), 0),
+        let text = if path.is_file() {
+            std::fs::read_to_string(&path)
+        } else {
+            Ok(absent())
         };
-        Some(Transcript {
-            ending: Ending::Exited(status),
-            seconds: 0.0,
-            peak_kib: None,
-            stdout,
-            stderr,
-        })
+        Some(Transcript::in_place_of_a_run(
+            text.map_err(|error| error.to_string()),
+        ))
     }
 
     /// Only an engine of ours needs the `executable`. Returns `None` if `stop` is cancelled first.
@@ -242,9 +246,36 @@ impl Contender {
         executable: Option<&Executable>,
         stop: &Budget,
     ) -> std::io::Result<Option<Transcript>> {
-        let command = self.command(executable, benchmark, rules);
-        let allowance = self.allowance(benchmark);
-        child::run(command, &benchmark.text, rules.time_limit, allowance, stop)
+        let mut command = self.command(executable, benchmark, rules);
+        let mut view = None;
+        if self
+            .shell_command()
+            .is_some_and(|own| own.contains(RESOLVED))
+        {
+            let options = ResolveOptions {
+                reserve: rules.reserve.clone(),
+            };
+            let text = match resolve(&benchmark.instance, &options, &rules.budget()) {
+                Ok(text) => text,
+                Err(error) => return Ok(Some(Transcript::in_place_of_a_run(Err(error.summary())))),
+            };
+            let file = view.insert(NamedTempFile::with_suffix(".json")?);
+            file.write_all(text.as_bytes())?;
+            command.arg(file.path());
+        }
+        let has_clock = self.is_external() || rules.effort.is_none();
+        let limit = if has_clock {
+            rules.time_limit
+        } else {
+            Duration::MAX
+        };
+        child::run(
+            command,
+            &benchmark.text,
+            limit,
+            self.allowance(benchmark),
+            stop,
+        )
     }
 
     fn command(
@@ -257,9 +288,14 @@ impl Contender {
         match &self.program {
             Program::Own(words) => {
                 let mut command = executable.expect("it was looked for").command();
-                command
-                    .args(words)
-                    .args(["-", "--json", "--time-limit", &limit]);
+                command.args(words).args(["-", "--json"]);
+                command.arg(match rules.effort {
+                    Some(effort) => format!("--effort={effort}"),
+                    None => format!("--time-limit={limit}"),
+                });
+                // Bank selection has one thread.
+                let threads = rules.threads.filter(|_| !rules.banks);
+                command.args(threads.map(|count| format!("--threads={count}")));
                 command.args(
                     rules
                         .reserve
@@ -272,10 +308,13 @@ impl Contender {
             Program::Stored(..) => unreachable!("a stored solution is only read"),
             Program::External(script) => {
                 // The path is a parameter of the script, so the shell never reads it as code.
-                let script = script
-                    .replace("'{}'", "{}")
-                    .replace("\"{}\"", "{}")
-                    .replace("{}", "\"$1\"");
+                let mut script = script.clone();
+                for (word, parameter) in [("{}", "\"$1\""), (RESOLVED, "\"$2\"")] {
+                    script = script
+                        .replace(&format!("'{word}'"), word)
+                        .replace(&format!("\"{word}\""), word)
+                        .replace(word, parameter);
+                }
                 let mut command = Command::new("sh");
                 command.args(["-c", &script, "sh"]).arg(&benchmark.path);
                 command.env("OPTIMAL_ALLOC_TIME_LIMIT", limit);

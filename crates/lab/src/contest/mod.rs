@@ -5,6 +5,7 @@ pub(crate) mod child;
 pub(crate) mod contender;
 pub(crate) mod verdict;
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 pub use contender::External;
@@ -12,6 +13,7 @@ use oa_core::budget::Budget;
 use oa_core::format::Diagnostic;
 use oa_core::problem::Kind;
 use oa_host::refusal;
+use oa_search::supervision::Limit;
 pub use verdict::{EngineRun, RunOutcome};
 
 /// What every engine is asked.
@@ -20,6 +22,9 @@ pub(crate) struct Rules {
     pub time_limit: Duration,
     pub reserve: Option<String>,
     pub reorder: bool,
+    /// It takes the place of the time limit for our own engines.
+    pub effort: Option<u64>,
+    pub threads: Option<NonZeroUsize>,
 }
 
 impl Rules {
@@ -37,6 +42,8 @@ impl Rules {
             time_limit,
             reserve: reserve.map(String::from),
             reorder: false,
+            effort: None,
+            threads: None,
         })
     }
 
@@ -56,6 +63,11 @@ impl Rules {
         } else {
             Kind::Allocation
         }
+    }
+
+    pub fn own_limit(&self) -> Limit {
+        self.effort
+            .map_or(Limit::Time(self.time_limit), Limit::Effort)
     }
 
     /// That of one engine on one instance, from now.

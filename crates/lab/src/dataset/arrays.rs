@@ -25,6 +25,8 @@ struct Arrays {
     affinity: Vec<[i32; 2]>,
     integers: BTreeMap<&'static str, Vec<i64>>,
     numbers: BTreeMap<&'static str, Vec<f64>>,
+    /// Lines of UTF-8, since NumPy's strings are all as long as the longest.
+    texts: BTreeMap<&'static str, String>,
 }
 
 pub fn encode(lines: &[String]) -> Result<Vec<u8>, Box<dyn Error>> {
@@ -42,6 +44,9 @@ pub fn encode(lines: &[String]) -> Result<Vec<u8>, Box<dyn Error>> {
         .numbers
         .iter()
         .try_for_each(|(&name, column)| file.add_array(name, &ArrayView1::from(column)))?;
+    for (&name, text) in &arrays.texts {
+        file.add_array(name, &ArrayView1::from(text.as_bytes()))?;
+    }
     Ok(file.finish()?.into_inner())
 }
 
@@ -76,6 +81,18 @@ pub fn verify(path: &Path, lines: &[String]) -> Result<(), Box<dyn Error>> {
         let known = |number: &f64| Some(*number).filter(|number| !number.is_nan());
         expect(name, stored.iter().map(known).eq(column.iter().map(known)))?;
     }
+    // Sets from release 0.1.0 have none.
+    let stored_names = file.names()?;
+    if arrays
+        .texts
+        .keys()
+        .any(|name| stored_names.iter().any(|own| own == name))
+    {
+        for (name, text) in &arrays.texts {
+            let stored: Array1<u8> = file.by_name(name)?;
+            expect(name, stored.iter().eq(text.as_bytes()))?;
+        }
+    }
     Ok(())
 }
 
@@ -99,6 +116,10 @@ impl Arrays {
             .entry(name)
             .or_default()
             .extend(more.into_iter().map(|number| number.unwrap_or(f64::NAN)));
+    }
+
+    fn line(&mut self, name: &'static str, line: &str) {
+        self.texts.entry(name).or_default().extend([line, "\n"]);
     }
 
     fn mark_offsets(&mut self) {
@@ -143,6 +164,11 @@ impl Arrays {
         );
         self.mark_offsets();
 
+        self.texts.entry("names").or_default();
+        for value in values.values() {
+            self.line("names", &value.name);
+        }
+        self.line("hash", &record.hash);
         self.integers("has_interference", [graph.interference.is_some().into()]);
         self.integers(
             "status",

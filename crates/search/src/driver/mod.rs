@@ -94,7 +94,8 @@ pub fn solve_observed(
 pub(crate) fn allocating(problem: Problem, options: Options) -> impl crate::watch::SearchFn {
     move |instance: &Instance, budget: &Budget, observer: Observer| {
         audit(budget, observer, |budget, observer| {
-            Driver::new(instance, &options, budget).allocate(&problem, None, observer)
+            let driver = Driver::new(instance, &options, budget);
+            driver.allocate(&problem, driver.start_under(&problem)?, observer)
         })
     }
 }

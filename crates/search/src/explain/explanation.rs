@@ -9,6 +9,8 @@ use oa_solution::{Solution, headline};
 use serde::Serialize;
 use serde_json::Value as Tree;
 
+use super::Losses;
+
 /// Why nothing fits, or why each inserted instruction is needed. It displays as `explain` prints
 /// it, and serialises as `explain --json` does.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +35,9 @@ pub struct Explanation {
     pub orders: Vec<BlockOrder>,
     /// Of a feasible instance, the dearest first.
     pub inserted: Vec<Insertion>,
+    /// Where another allocator's solution loses, if one was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against: Option<Losses>,
     /// Which limit, if any, left something unexplained altogether.
     pub notes: Vec<String>,
     #[serde(skip)]
@@ -136,6 +141,7 @@ impl Explanation {
             remedies: Vec::new(),
             orders: Vec::new(),
             inserted: Vec::new(),
+            against: None,
             notes: if solution.status == Status::Unknown {
                 solution.notes.clone()
             } else {

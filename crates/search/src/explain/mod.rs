@@ -4,6 +4,7 @@
 mod confinement;
 mod conflict;
 mod explanation;
+mod losses;
 mod reasons;
 mod remedy;
 mod settled;
@@ -16,17 +17,20 @@ use conflict::Judge;
 pub use explanation::{
     BlockOrder, CodeLine, Conflict, ConflictMember, Explanation, Insertion, Remedy,
 };
+pub use losses::{Loss, Losses};
 use oa_core::allocation::Allocation;
 use oa_core::budget::{Budget, Overrun};
 use oa_core::cost::{Cost, CostChange};
 use oa_core::format::{Diagnostic, read_register_list};
 use oa_core::instance::Instance;
 use oa_core::internal::caught;
+use oa_core::problem::Kind;
 use oa_core::status::Status;
-use oa_solution::Solution;
+use oa_solution::{Solution, check};
 use settled::Settled;
 
 use crate::Options;
+use crate::driver::allocating;
 use crate::editable::{EditableInstance, reserving};
 use crate::orders;
 use crate::supervision::on_solver_thread;
@@ -41,6 +45,8 @@ pub struct ExplainOptions {
     /// Also choose the order of instructions. A conflict is then one in every order, and inserted code
     /// is explained in the order that was found.
     pub reorder: bool,
+    /// Say instead where this solution loses to the best that is found, under its own restrictions.
+    pub against: Option<Solution>,
     /// As in [`Options::threads`].
     pub threads: Option<NonZeroUsize>,
 }
@@ -50,13 +56,16 @@ pub struct ExplainOptions {
 ///
 /// It owns or shares the instance, because a search that overruns its limit is left behind.
 ///
-/// It is an error if `options` names an unknown register.
+/// It is an error if `options` names an unknown register, or has a solution that `check` rejects.
 pub fn explain(
     instance: impl Into<Arc<Instance>>,
     options: &ExplainOptions,
     budget: &Budget,
 ) -> Result<Explanation, Diagnostic> {
     let mut instance = instance.into();
+    if let Some(other) = &options.against {
+        return on_solver_thread(|| explain_losses(&instance, other, options, budget), || {});
+    }
     let list = options.reserve.as_deref().unwrap_or_default();
     let reserved = read_register_list(&instance, list, "--reserve")?;
     // The registers go into the target, so that each conflict is infeasible by itself.
@@ -71,6 +80,44 @@ pub fn explain(
         ..Options::default()
     };
     on_solver_thread(|| solve_and_explain(&instance, &options, budget), || {})
+}
+
+fn explain_losses(
+    instance: &Arc<Instance>,
+    other: &Solution,
+    options: &ExplainOptions,
+    budget: &Budget,
+) -> Result<Explanation, Diagnostic> {
+    let refuse = |reason: &str, hint| {
+        Diagnostic::general(format!("cannot explain this solution: {reason}"), hint)
+    };
+    if options.reorder || options.reserve.as_ref().is_some_and(|own| !own.is_empty()) {
+        return Err(refuse(
+            "it has a problem of its own",
+            "leave out `reserve` and `reorder`",
+        ));
+    }
+    if other.problem.kind == Kind::Banks || other.problem.minimised.is_some() {
+        return Err(refuse(
+            "it selects banks or minimises registers",
+            "give an allocation of least cost",
+        ));
+    }
+    let theirs = check(instance, other)
+        .map_err(|fault| refuse(&fault.to_string(), "give one that `check` accepts"))?;
+    let options = Options {
+        threads: options.threads,
+        start: Some(other.clone()),
+        ..Options::default()
+    };
+    let best = punctual(instance, budget, allocating(other.problem.clone(), options))?;
+    let mut explanation = Explanation::bare(&best);
+    if let (Some(allocation), Some(own), Ok(ours)) =
+        (&other.allocation, &best.allocation, check(instance, &best))
+    {
+        explanation.against = Some(Losses::new(instance, (allocation, theirs), (own, ours)));
+    }
+    Ok(explanation)
 }
 
 fn solve_and_explain(

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 use oa_core::status::Status;
 
-use super::{BlockOrder, CodeLine, Conflict, Explanation, Insertion, Remedy};
+use super::{BlockOrder, CodeLine, Conflict, Explanation, Insertion, Loss, Losses, Remedy};
 
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -17,7 +17,9 @@ impl Display for Explanation {
             });
             write!(f, "\n{block} runs in the order {}", runs.format(", "))?;
         }
-        if let Some(conflict) = &self.conflict {
+        if let Some(losses) = &self.against {
+            write!(f, "{losses}")?;
+        } else if let Some(conflict) = &self.conflict {
             write!(f, "\n\nThese conflict:{conflict}\n")?;
             if self.remedies.is_empty() && self.notes.is_empty() {
                 f.write_str("\nno remedy was found: ")?;
@@ -39,6 +41,32 @@ impl Display for Explanation {
         self.notes
             .iter()
             .try_for_each(|note| write!(f, "\nnote: {note}"))
+    }
+}
+
+impl Display for Losses {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "\nthe other solution costs {}", self.cost)?;
+        for (heading, losses) in [("value", &self.by_value), ("block", &self.by_block)] {
+            if !losses.is_empty() {
+                write!(
+                    f,
+                    "\n\n{:>12} {:>12} {:>12}  {heading}",
+                    "loss", "other", "best"
+                )?;
+            }
+            for Loss {
+                name,
+                cost,
+                best,
+                loss,
+            } in losses
+            {
+                let cells = [format!("{loss:+}"), cost.to_string(), best.to_string()];
+                write!(f, "\n{:>12}  {name}", cells.iter().format(" "))?;
+            }
+        }
+        Ok(())
     }
 }
 
