@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 # The search for one form's operands gives up after so many tries.
 PATIENCE = 20_000
+# It recurses once for each.
+MOST_OPERANDS = 500
 
 
 class Location(NamedTuple):
@@ -76,10 +78,9 @@ class Allocator:
     def plain_moves(self, value: str) -> Iterator[tuple[int, int, int]]:
         """The position, the source and the destination of each move that can carry it with no side effect."""
         for position, move in enumerate(self.view["moves"]):
-            is_plain = len(move["defs"]) == 1 and not (move["temps"] or move["clobbers"] or move["clobbers_source"])
-            if is_plain and self.view["values"][value]["type"] in (
-                move["types"] or [self.view["values"][value]["type"]]
-            ):
+            has_terms = any(move[key] for key in ("temps", "clobbers", "clobbers_source", "relations"))
+            carries = move["types"] is None or self.view["values"][value]["type"] in move["types"]
+            if len(move["defs"]) == 1 and carries and not has_terms:
                 yield position, move["uses"][0], move["defs"][0]
 
     def move(self, value: str, source: Location, destination: Location) -> None:
@@ -88,6 +89,11 @@ class Allocator:
                 self.steps.append({"move": position, "sources": [str(source)], "destinations": [str(destination)]})
                 return
         raise UnsupportedError("a register with no direct move to or from a stack")
+
+    def slot(self, value: str) -> Location:
+        if value not in self.slots:
+            raise UnsupportedError("a parameter that is undefined on some edge")
+        return self.slots[value]
 
     def new_slot(self, value: str, source: Location) -> Location:
         for _, origin, goal in self.plain_moves(value):
@@ -102,6 +108,8 @@ class Allocator:
     def operands(self, form: Json, values: list[str | None]) -> list[Location] | None:
         """Backtracks. The uses come first, so that they stay where they are."""
         places, defs = form["defs"] + form["uses"] + form["temps"], len(form["defs"])
+        if len(places) > MOST_OPERANDS:
+            return None
         order = [*range(defs, len(places)), *range(defs)]
         at, tries = [Location("", 0, 0)] * len(places), iter(range(PATIENCE))
 
@@ -137,8 +145,8 @@ class Allocator:
             raise UnsupportedError("operands that it cannot put in registers")
         destinations, sources, temps = at[: len(defs)], at[len(defs) : len(defs + uses)], at[len(defs + uses) :]
         for value, location in zip(uses, sources, strict=True):
-            if value in self.slots and self.held.get(location) != value:
-                self.move(value, self.slots[value], location)
+            if value is not None and self.held.get(location) != value:
+                self.move(value, self.slot(value), location)
                 self.overwrite(location)
                 self.held[location] = value
         lists = {"sources": sources, "destinations": destinations, "temps": temps}
@@ -150,13 +158,15 @@ class Allocator:
             self.overwrite(location)
         for value, location in zip(defs, destinations, strict=True):
             if value not in instruction["dead_after"]:
+                if self.view["ops"][instruction["op"]]["terminator"]:
+                    raise UnsupportedError("a terminator's def")
                 self.held[location], self.slots[value] = value, self.new_slot(value, location)
                 self.move(value, location, self.slots[value])
         self.held = {location: value for location, value in self.held.items() if value not in instruction["dead_after"]}
 
     def carrier(self, value: str) -> Location:
         for _, origin, goal in self.plain_moves(value):
-            for register in self.registers(goal) if self.contains(origin, self.slots[value]) else []:
+            for register in self.registers(goal) if self.contains(origin, self.slot(value)) else []:
                 if self.contains(self.view["values"][value]["place"], register):
                     return register
         raise UnsupportedError("a value that cannot be reloaded")
@@ -165,7 +175,7 @@ class Allocator:
         """Each argument goes to a new slot first, since the parameters are bound all at once."""
         block, waiting = self.view["blocks"][edge["to"]], []
         for param, value in zip(block["params"], edge["args"], strict=True):
-            if param in block["live_in"] and value in self.slots:
+            if param in block["live_in"] and value is not None:
                 register = self.carrier(value)
                 waiting.append((param, value, register, self.new_slot(value, register)))
                 self.move(value, self.slots[value], register)
@@ -195,9 +205,7 @@ class Allocator:
                 done[index]["edges"].append({"to": blocks[edge["to"]]["name"], "steps": self.steps})
                 pending.append(edge["to"])
         for index, block in enumerate(blocks):
-            if not self.slots.keys() >= set(block["live_in"]):
-                raise UnsupportedError("a parameter that is never defined")
-            done[index]["entry"] = {str(self.slots[value]): value for value in block["live_in"]}
+            done[index]["entry"] = {str(self.slot(value)): value for value in block["live_in"]}
         return [done[index] for index in range(len(blocks))]
 
 

@@ -18,6 +18,10 @@ fn each_failure_costs_one_row() {
             "exits=echo out of luck >&2; exit 7",
             "crashed,,exit status 7: out of luck",
         ),
+        (
+            "raises=seq 900 >&2; echo the cause >&2; exit 1",
+            " 900 the cause",
+        ),
         ("dies=cat good; kill -KILL $$", "crashed,,signal: 9"),
         ("absent=./no-such-allocator", "crashed,,exit status 127"),
         ("silent=true", "invalid,,"),

@@ -87,9 +87,11 @@ impl<'a> Writer<'a> {
             target, program, ..
         } = *self.task;
         let files = target.files.values().map(|file| {
+            let mut save_costs = file.save_costs.clone();
+            save_costs.resize(file.count.unwrap_or(0) as usize, 0);
             json!({
                 "name": file.name, "count": file.count, "memory": file.memory,
-                "save_costs": file.save_costs, "occupancy_costs": file.occupancy_costs,
+                "save_costs": save_costs, "occupancy_costs": file.occupancy_costs,
             })
         });
         let saves = target.saves.iter().map(|group| {

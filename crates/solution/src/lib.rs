@@ -12,7 +12,7 @@ mod verdict;
 mod writing;
 
 pub use certificate::{Certificate, Certified, check_certificate};
-pub use listing::verdict as headline;
+pub use listing::{restrictions, verdict as headline};
 use oa_checker::{Claims, Fault, FaultKind};
 use oa_core::cost::Breakdown;
 use oa_core::instance::Instance;

@@ -18,7 +18,7 @@ from ..page import Report
 
 LIMIT = 1.0
 RANDOM_PROGRAMS, RANDOM_LIMIT = 200, 0.2
-REORDERED_PROGRAMS = 100
+REORDERED_PROGRAMS = 50
 
 METHOD = f"""\
 stb, xxHash, zlib and libwebp are compiled at `-O2 -g` by `cc`, with {{:g}} s for each function, and by clang alone. \

@@ -12,6 +12,8 @@ use super::child::{Allowance, Ending, Transcript};
 use super::contender::Contender;
 
 const DETAIL_CHARACTERS: usize = 400;
+/// So many of those come from the end of standard error.
+const COMPLAINT_CHARACTERS: usize = 300;
 /// The exit status of our engines after one.
 const INTERNAL_ERROR: i32 = 5;
 
@@ -159,7 +161,10 @@ pub fn answer(
     transcript: &Transcript,
 ) -> Result<Answer, Failure> {
     let crash = |how: &str| {
-        let parts = [how, transcript.stderr.trim()];
+        // A traceback has its cause at the end.
+        let said = transcript.stderr.trim();
+        let start = said.char_indices().nth_back(COMPLAINT_CHARACTERS);
+        let parts = [how, &said[start.map_or(0, |own| own.0)..]];
         Err((
             RunOutcome::Crashed,
             parts.into_iter().filter(|part| !part.is_empty()).join(": "),

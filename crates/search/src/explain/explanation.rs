@@ -38,7 +38,8 @@ pub struct Explanation {
     /// Where another allocator's solution loses, if one was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against: Option<Losses>,
-    /// Which limit, if any, left something unexplained altogether.
+    /// Which limit, if any, left something unexplained altogether, and the restrictions of the
+    /// solution that it is `against`.
     pub notes: Vec<String>,
     #[serde(skip)]
     pub(super) headline: String,

@@ -125,7 +125,11 @@ impl<'a> Biller<'a> {
             ("(occupancy)", breakdown.occupancy),
         ] {
             own.bill.by_block.insert((usize::MAX, name.into()), cost);
+            own.bill.by_value.insert((usize::MAX, name.into()), cost);
         }
+        own.bill
+            .by_value
+            .insert((usize::MAX, "(edge splits)".into()), breakdown.edge_splits);
         own.bill
     }
 

@@ -26,7 +26,7 @@ use oa_core::instance::Instance;
 use oa_core::internal::caught;
 use oa_core::problem::Kind;
 use oa_core::status::Status;
-use oa_solution::{Solution, check};
+use oa_solution::{Solution, check, restrictions};
 use settled::Settled;
 
 use crate::Options;
@@ -116,6 +116,10 @@ fn explain_losses(
         (&other.allocation, &best.allocation, check(instance, &best))
     {
         explanation.against = Some(Losses::new(instance, (allocation, theirs), (own, ours)));
+        explanation.orders = BlockOrder::all(&instance.program, own);
+        explanation
+            .notes
+            .extend(restrictions(instance, &other.problem));
     }
     Ok(explanation)
 }
