@@ -148,10 +148,14 @@ def test_debug_information_changes_no_code(machine, command):
 
 
 def test_a_files_time_goes_to_its_hot_functions(reports):
-    Path("f.c").write_text(THREE_LOOPS, encoding="utf-8")
-    short = reports("--no-cache --file-time-limit 0.1 -O2 -fno-unroll-loops -c f.c")
+    # The hot function is so long that it needs the whole limit, however fast the machine is.
+    before, _, after = THREE_LOOPS.rpartition("s = s * 31 + p[i];")
+    body = "".join(f"s = s * 31 ^ p[i + {number}];" for number in range(400))
+    Path("f.c").write_text(f"{before} {{ {body} }} {after}", encoding="utf-8")
+    short = reports("--no-cache --file-time-limit 3 -O2 -fno-unroll-loops -c f.c")
     assert short["hot"]["our_cost"] is not None
     assert short["cold"]["notes"] == ["the file's time limit left it no share"]
+    Path("f.c").write_text(THREE_LOOPS, encoding="utf-8")
     assert all(own["our_cost"] is not None for own in reports("--no-cache --file-time-limit 60 -O2 -c f.c").values())
 
 
