@@ -62,8 +62,12 @@ impl Translation<'_> {
         }
     }
 
-    fn tidied(&self, allocation: Allocation) -> Allocation {
+    fn tidied(&self, mut allocation: Allocation) -> Allocation {
         let (target, program) = (&self.instance.target, &self.instance.program);
+        if allocation.orders.is_empty() {
+            tidy(&Task::new(target, program), &mut allocation);
+            return allocation;
+        }
         let permutation = Permutation::new(program, &orders::of(program, &allocation));
         let mut own = permutation.apply(allocation);
         tidy(&Task::new(target, &permutation.program(program)), &mut own);

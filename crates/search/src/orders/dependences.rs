@@ -9,6 +9,7 @@ use oa_core::target::Target;
 use rustc_hash::FxHashMap;
 
 use super::Order;
+use super::accesses::Accesses;
 
 /// An order is allowed if and only if each region keeps its instructions, and each of those
 /// follows its predecessors.
@@ -19,13 +20,6 @@ pub struct Dependences {
     /// Those in the same region, sorted. Some are implied by others.
     pub predecessors: SecondaryMap<Inst, Vec<Inst>>,
     pub is_barrier: SecondaryMap<Inst, bool>,
-}
-
-/// The instructions that a further access to one effect's name may have to follow.
-#[derive(Default)]
-struct Accesses {
-    write: Option<Inst>,
-    reads_since: Vec<Inst>,
 }
 
 impl Dependences {
@@ -63,7 +57,7 @@ impl Dependences {
     }
 
     fn add_implied(&mut self, target: &Target, program: &Program, block: Block) {
-        let mut accesses = FxHashMap::<&str, Accesses>::default();
+        let mut accesses = FxHashMap::<&str, Accesses<Inst>>::default();
         for &inst in &program.blocks[block].insts {
             let (data, predecessors) = (&program.insts[inst], &mut self.predecessors[inst]);
             let op = &target.ops[data.op];
@@ -82,14 +76,10 @@ impl Dependences {
             }
             checkpoint(effects.reads.len() + effects.writes.len());
             for name in &effects.reads {
-                let own = accesses.entry(name).or_default();
-                predecessors.extend(own.write);
-                own.reads_since.push(inst);
+                accesses.entry(name).or_default().read(inst, predecessors);
             }
             for name in &effects.writes {
-                let own = accesses.entry(name).or_default();
-                predecessors.extend(own.write.replace(inst));
-                predecessors.append(&mut own.reads_since);
+                accesses.entry(name).or_default().write(inst, predecessors);
             }
         }
     }

@@ -2,10 +2,11 @@
 //!
 //! | module | holds | can a mistake in it make a bound false? |
 //! | --- | --- | --- |
-//! | `dependences`, `permutation` | which orders there are, and each as a program | yes |
+//! | `accesses`, `dependences`, `permutation` | which orders there are, and each as a program | yes |
 //! | `bound` | sets of orders, and one program that is no dearer than any of a set | yes |
 //! | `improve` | the ways of finding good orders | no |
 
+mod accesses;
 pub mod bound;
 mod dependences;
 pub mod improve;

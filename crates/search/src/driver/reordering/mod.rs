@@ -139,10 +139,11 @@ impl OrderSearch<'_, '_, '_> {
             suggested = self.suggestion(scheduler, FIRST_CHANGES, &budget.share(PARTS_FOR_GLANCE));
             is_promising = scheduler.estimate() < given * (1.0 - PROMISING_GAIN);
         }
-        let (start, share) = if is_promising || self.best.cost().is_none() {
-            (budget.progress(), budget.share(PARTS_FOR_GIVEN))
+        let start = budget.progress();
+        let share = if is_promising || self.best.cost().is_none() {
+            budget.share(PARTS_FOR_GIVEN)
         } else {
-            (budget.progress(), all_but(budget, PARTS_FOR_GLANCE))
+            all_but(budget, PARTS_FOR_GLANCE)
         };
         self.solve(&self.dependences.given, &share);
         let taken = budget.progress() - start;

@@ -9,6 +9,7 @@ use oa_core::target::{Location, Move};
 use rustc_hash::FxHashMap;
 
 use crate::orders::Dependences;
+use crate::orders::accesses::Accesses;
 
 /// An instruction, which has no step if it is left out, or else inserted code.
 struct Event {
@@ -16,12 +17,6 @@ struct Event {
     step: Option<Step>,
     /// The events that it must follow.
     earlier: Vec<usize>,
-}
-
-#[derive(Default)]
-struct Accesses {
-    write: Option<usize>,
-    reads_since: Vec<usize>,
 }
 
 /// Every step keeps its operands, so the cost stays.
@@ -81,7 +76,7 @@ fn add_dependences(events: &mut [Event], dependences: &Dependences) {
 }
 
 fn add_conflicts(events: &mut [Event], instance: &Instance) {
-    let mut registers = FxHashMap::<Location, Accesses>::default();
+    let mut registers = FxHashMap::<Location, Accesses<usize>>::default();
     for (position, event) in events.iter_mut().enumerate() {
         let Some(step) = &event.step else { continue };
         let (form, at) = (
@@ -90,8 +85,7 @@ fn add_conflicts(events: &mut [Event], instance: &Instance) {
         );
         for register in at[form.uses()].iter().flat_map(|own| own.registers()) {
             let own = registers.entry(register).or_default();
-            event.earlier.extend(own.write);
-            own.reads_since.push(position);
+            own.read(position, &mut event.earlier);
         }
         let source = form.clobbers_source.then(|| &at[Move::SRC]);
         let written = at[form.defs()].iter().chain(&at[form.temps()]);
@@ -99,8 +93,7 @@ fn add_conflicts(events: &mut [Event], instance: &Instance) {
             checkpoint(run.width as usize);
             for register in run.registers() {
                 let own = registers.entry(register).or_default();
-                event.earlier.extend(own.write.replace(position));
-                event.earlier.append(&mut own.reads_since);
+                own.write(position, &mut event.earlier);
             }
         }
         event.earlier.retain(|&other| other != position);
