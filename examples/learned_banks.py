@@ -42,8 +42,8 @@ class Instruction:
 def instructions(instance: Json) -> Iterator[Instruction]:
     for number, block in enumerate(instance["program"]["blocks"]):
         for line, text in enumerate(block.get("code", [])):
-            left, _, right = text.rpartition("=")
-            op, *uses = right.replace(",", " ").split()
+            left, _, right = text.partition("; ")[0].rpartition("=")
+            op, *uses = [word for word in right.replace(",", " ").split() if not word.startswith("#")]
             defs = [name.partition(":")[0].strip() for name in left.split(",") if name.strip()]
             yield Instruction(number, line, block.get("freq", 1), op, defs, uses)
 
@@ -101,7 +101,7 @@ def choose(model_file: Path) -> None:
         ops[f"{op}/{form}"] = reordered = copy.deepcopy(ops[op])
         reordered["forms"].sort(key=lambda own, form=form: own["name"] != form)
         code = instance["program"]["blocks"][block]["code"]
-        left, equals, right = code[line].rpartition("=")
+        left, equals, right = code[line].partition("; ")[0].rpartition("=")
         code[line] = left + equals + right.replace(op, f"{op}/{form}", 1)
     json.dump(optimal_alloc.banks(instance, engine="fast"), sys.stdout)
 

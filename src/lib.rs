@@ -10,6 +10,7 @@ pub mod cli;
 pub use cli::run_command;
 pub use oa_checker::{Fault, FaultKind};
 pub use oa_core::budget::{Budget, MeteredAllocator};
+pub use oa_core::build;
 pub use oa_core::cost::{Breakdown, Cost, CostChange};
 pub use oa_core::format::{BuiltinTarget, Diagnostic};
 pub use oa_core::instance::Instance;
@@ -32,7 +33,9 @@ pub use oa_lab::{
     resolved::{ResolveOptions, resolve},
 };
 #[cfg(feature = "tools")]
-pub use oa_llvm::{Import, ImportOptions, ImportedFunction, LlvmSolution, import, import_observed};
+pub use oa_llvm::{
+    FailedFile, Import, ImportOptions, ImportedFunction, LlvmSolution, import, import_observed,
+};
 #[cfg(feature = "exact")]
 pub use oa_milp::{ModelFormat, SatSolver};
 #[cfg(feature = "exact")]
@@ -49,4 +52,6 @@ pub use oa_search::{
     supervision::{Limit, Progress},
     sweep::{Curve, Stretch, SweepOptions, sweep, sweep_observed},
 };
-pub use oa_solution::{Certificate, Certified, Solution, check, check_certificate};
+pub use oa_solution::{
+    Certificate, Certified, Code, Location, Solution, Step, StepKind, check, check_certificate,
+};

@@ -1,4 +1,5 @@
-//! The baselines: they allocate whatever is classical, and name what is not.
+//! The baselines: they allocate whatever is classical, ours most that is not, and all name what
+//! they cannot.
 
 mod common;
 
@@ -6,7 +7,10 @@ use std::path::Path;
 
 use common::{function, read, straight, with_stack};
 use itertools::Itertools;
-use optimal_alloc::{Budget, Cost, Engine, Instance, Options, Solution, Status, check, solve};
+use optimal_alloc::{
+    Budget, BuiltinTarget, Cost, Engine, GenerateOptions, Generator, Instance, Options, Solution,
+    Status, check, solve,
+};
 use serde_json::{Value, json};
 
 const BASELINES: [Engine; 4] = [
@@ -15,6 +19,8 @@ const BASELINES: [Engine; 4] = [
     Engine::Priority,
     Engine::Regalloc2,
 ];
+
+const KERNEL_EFFORT: u64 = 3_000_000;
 
 /// Solves, and checks what must hold of every answer of a baseline.
 fn run(engine: Engine, instance: &Instance, reserve: Option<&str>, context: &str) -> Solution {
@@ -101,7 +107,55 @@ fn no_baseline_beats_the_optimum_of_a_random_instance() {
             .zip(costs)
             .for_each(|(count, cost)| *count += usize::from(cost.is_some()));
     }
-    assert!(allocated.iter().all(|&count| count > 200), "{allocated:?}");
+    let least = [600, 600, 600, 200];
+    assert!(
+        allocated
+            .iter()
+            .zip(least)
+            .all(|(&count, least)| count > least),
+        "{allocated:?}"
+    );
+}
+
+#[test]
+fn each_of_ours_allocates_four_kernels_in_five() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("instances/kernels");
+    let paths = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let kernels = paths
+        .map(|path| Instance::read(path).unwrap())
+        .collect_vec();
+    assert_eq!(kernels.len(), 32);
+    for engine in &BASELINES[..3] {
+        let mut options = Options::default();
+        options.engine = *engine;
+        let is_allocated = |kernel: &&Instance| {
+            let budget = Budget::default().with_work_limit(KERNEL_EFFORT);
+            let solution = solve(kernel, &options, &budget).unwrap();
+            assert_eq!(solution.internal_error(), None);
+            check(kernel, &solution).is_ok()
+        };
+        let count = kernels.iter().filter(is_allocated).count();
+        assert!(count >= 26, "{engine:?}: {count}");
+    }
+}
+
+#[test]
+fn generated_programs_for_every_machine_are_allocated() {
+    for target in BuiltinTarget::all() {
+        let generator = Generator::new(target.name, &GenerateOptions::default()).unwrap();
+        let programs =
+            (0..40).map(|number| Instance::from_json(&generator.instance(3, number)).unwrap());
+        let programs = programs.collect_vec();
+        for &engine in &BASELINES[..3] {
+            let is_allocated =
+                |own: &&Instance| run(engine, own, None, target.name).cost().is_some();
+            let count = programs.iter().filter(is_allocated).count();
+            assert!(count >= 32, "{engine:?}, {}: {count}", target.name);
+        }
+    }
 }
 
 /// Any control flow, with every classical constraint, on four registers and a stack.
@@ -196,29 +250,6 @@ fn each_unsupported_feature_is_named() {
     let cases = [
         ("an edge that allows no moves", function(json!({}), closed)),
         (
-            "a value wider than one register",
-            with_op(
-                json!({ "classes": { "w": { "file": "r", "width": 2 } } }),
-                json!({ "defs": ["d: w"] }),
-                &["x = op"],
-            ),
-        ),
-        (
-            "a relation other than a tie or an early clobber",
-            straight(
-                op(json!({ "uses": ["a: r", "b: r"], "require": ["b == a + 1"] })),
-                &two_values,
-            ),
-        ),
-        (
-            "a value that moves between register files",
-            with_op(
-                json!({ "files": { "f": { "count": 2 } } }),
-                json!({ "defs": ["d: f"] }),
-                &["x = op", "use x"],
-            ),
-        ),
-        (
             "an operand that must be in an unlimited file",
             with_op(
                 with_stack(4, json!({})),
@@ -234,19 +265,8 @@ fn each_unsupported_feature_is_named() {
             ),
         ),
         (
-            "a file of more than 128 registers",
-            straight(json!({ "files": { "r": { "count": 129 } } }), &["x = def"]),
-        ),
-        (
             "operands that compete for the same registers",
             straight(op(json!({ "uses": ["a: r0", "b: r0"] })), &two_values),
-        ),
-        (
-            "a register file without direct copies, spills and reloads",
-            straight(
-                op(json!({ "clobbers": ["r0..r3"] })),
-                &["x = def", "op", "use x"],
-            ),
         ),
     ];
     for ((feature, json), engine) in cases.iter().cartesian_product(BASELINES) {
@@ -260,7 +280,37 @@ fn each_unsupported_feature_is_named() {
 
     let tied_and_early =
         json!({ "defs": ["d: r"], "uses": ["a: r", "b: r"], "require": ["d == a", "d != b"] });
+    let two_files = json!({
+        "files": { "f": { "count": 2 } },
+        "moves": [{ "from": "f", "to": "r" }]
+    });
     let beyond_regalloc2 = [
+        (
+            "a value wider than one register",
+            with_op(
+                json!({ "classes": { "w": { "file": "r", "width": 2 } } }),
+                json!({ "defs": ["d: w"] }),
+                &["x = op"],
+            ),
+        ),
+        (
+            "a relation other than a tie or an early clobber",
+            straight(
+                op(json!({ "uses": ["a: r", "b: r"], "require": ["b == a + 1"] })),
+                &two_values,
+            ),
+        ),
+        (
+            "a relation other than a tie or an early clobber",
+            straight(
+                op(json!({ "uses": ["a: r", "b: r"], "require": ["b + 1 < a"] })),
+                &two_values,
+            ),
+        ),
+        (
+            "a value that moves between register files",
+            with_op(two_files, json!({ "defs": ["d: f"] }), &["x = op", "use x"]),
+        ),
         (
             "a file of more than 64 registers",
             straight(json!({ "files": { "r": { "count": 65 } } }), &["x = def"]),
@@ -280,6 +330,22 @@ fn each_unsupported_feature_is_named() {
             run(engine, &read(json), None, feature).unsupported(),
             expected,
             "{engine:?}"
+        );
+    }
+}
+
+#[test]
+fn a_value_that_nothing_can_save_from_a_clobber_is_declined() {
+    let call = json!({ "ops": { "call": { "clobbers": ["r0..r3"] } } });
+    let instance = read(&straight(call, &["x = def", "call", "use x"]));
+    for engine in BASELINES {
+        let expected = match engine {
+            Engine::Regalloc2 => "a register file without direct copies, spills and reloads",
+            _ => "a file that is too full, and has no stack",
+        };
+        assert_eq!(
+            run(engine, &instance, None, "").unsupported(),
+            Some(expected)
         );
     }
 }

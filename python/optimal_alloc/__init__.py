@@ -3,7 +3,7 @@
 from ._core import VERSION, InputError, InternalError
 from ._datasets import load, load_graphs
 from ._documents import Breakdown, Fault, Provenance, Record, Regret, Solution, Source, Split, Status, Verdict
-from ._questions import capacity, explain, export, sweep
+from ._questions import capacity, explain, export, resolve, sweep
 from ._results import (
     BlockOrder,
     CapacityTable,
@@ -68,6 +68,7 @@ __all__ = [
     "load",
     "load_graphs",
     "reduce",
+    "resolve",
     "solve",
     "sweep",
 ]

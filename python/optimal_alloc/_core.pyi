@@ -29,7 +29,12 @@ def label_files(
     paths: Sequence[Path], out: Path, limits: Mapping[str, object], arguments: Mapping[str, object]
 ) -> tuple[str, list[str]]: ...
 def explain(
-    instance: str | Path, limits: Mapping[str, object], reserve: str | None, reorder: bool, against: str | Path | None
+    instance: str | Path,
+    limits: Mapping[str, object],
+    reserve: str | None,
+    restrictions: tuple[Sequence[str], Sequence[str]],
+    reorder: bool,
+    against: str | Path | None,
 ) -> str: ...
 def sweep(
     instance: str | Path,
@@ -40,6 +45,7 @@ def sweep(
     reorder: bool,
 ) -> str: ...
 def export(instance: str | Path, format: str, reserve: str | None) -> str: ...
+def resolve(instance: str | Path, reserve: str | None) -> str: ...
 def capacity_table(target: str | Path) -> str: ...
 def capacity_count(
     target: str | Path, limits: Mapping[str, object], name: str, others: Sequence[tuple[str, int]]

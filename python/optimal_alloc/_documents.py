@@ -128,6 +128,7 @@ class _RecordOnRequest(TypedDict, total=False):
     certified: bool
     certified_bound: float | None
     certificate: dict[str, Any]
+    stored: dict[str, Solution] | None
 
 
 class Record(_RecordOnRequest):

@@ -1,11 +1,11 @@
 """Questions about one instance or one target."""
 
 import json
-from collections.abc import Mapping
-from typing import cast, overload
+from collections.abc import Mapping, Sequence
+from typing import Any, cast, overload
 
 from . import _core
-from ._arguments import entries, limits_of, optional_string, string, text_or_file, whole
+from ._arguments import entries, limits_of, optional_string, string, strings, text_or_file, whole
 from ._documents import Source
 from ._replies import sound
 from ._results import CapacityTable, Curve, Explanation, Fit
@@ -15,6 +15,8 @@ def explain(
     instance: Source,
     *,
     reserve: str | None = None,
+    pin: Mapping[str, str] | None = None,
+    no_spill: str | Sequence[str] = (),
     reorder: bool = False,
     against: Source | None = None,
     time_limit: float | None = None,
@@ -23,13 +25,13 @@ def explain(
 ) -> Explanation:
     """Says why nothing fits, or why each inserted instruction is needed, or where the solution `against` loses.
 
-    The limits are those of `solve`.
+    The restrictions and the limits are those of `solve`.
     """
     other = None if against is None else text_or_file("against", against)
     limits = limits_of(time_limit, effort, memory_limit)
-    text = _core.explain(
-        text_or_file("instance", instance), limits, optional_string("reserve", reserve), bool(reorder), other
-    )
+    restrictions = [f"{value}={place}" for value, place in entries("pin", pin)], strings("no_spill", no_spill)
+    reserved = optional_string("reserve", reserve)
+    text = _core.explain(text_or_file("instance", instance), limits, reserved, restrictions, bool(reorder), other)
     explanation = cast(Explanation, json.loads(text))
     return sound(explanation, [explanation.get("internal_error")])
 
@@ -66,6 +68,12 @@ def export(instance: Source, *, format: str = "lp", reserve: str | None = None) 
     return _core.export(
         text_or_file("instance", instance), string("format", format), optional_string("reserve", reserve)
     )
+
+
+def resolve(instance: Source, *, reserve: str | None = None) -> dict[str, Any]:
+    """The instance as plain data, with nothing left to parse, as `optimal-alloc resolve` prints it."""
+    view = _core.resolve(text_or_file("instance", instance), optional_string("reserve", reserve))
+    return cast(dict[str, Any], json.loads(view))
 
 
 @overload

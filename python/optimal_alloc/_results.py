@@ -53,7 +53,21 @@ class BlockOrder(TypedDict):
     order: list[int]
 
 
-class Loss(TypedDict):
+class PinRemedy(TypedDict):
+    kind: Literal["pin"]
+    pin: str
+
+
+class SpillRemedy(TypedDict):
+    kind: Literal["spill"]
+    value: str
+
+
+class _MayHaveComment(TypedDict, total=False):
+    comment: str
+
+
+class Loss(_MayHaveComment):
     name: str
     cost: float
     best: float
@@ -68,6 +82,7 @@ class Losses(TypedDict):
 
 class _OnRequest(TypedDict, total=False):
     orders: list[BlockOrder]
+    restrictions: list[str]
     against: Losses
 
 
@@ -77,7 +92,7 @@ class Explanation(_MayHaveFailed, _OnRequest):
     cost: float | None
     lower_bound: float | None
     conflict: Conflict | None
-    remedies: list[RegistersRemedy | RelationRemedy]
+    remedies: list[RegistersRemedy | RelationRemedy | PinRemedy | SpillRemedy]
     inserted: list[Insertion]
     notes: list[str]
 

@@ -133,7 +133,7 @@ def import_functions(
     project: str | None = None,
     clang_arguments: Iterable[FilePath] = (),
 ) -> list[ImportedFunction]:
-    """Writes the functions of a C or LLVM IR file to `out` as instances, as `optimal-alloc import` does."""
+    """Writes the functions of a source file or a `compile_commands.json` to `out`, as `optimal-alloc import` does."""
     if isinstance(clang_arguments, str) or not isinstance(clang_arguments, Iterable):
         raise _core.InputError(f"`clang_arguments` must be a list of words, not {clang_arguments!r}")
     arguments = {

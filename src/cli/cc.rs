@@ -1,11 +1,11 @@
-//! `optimal-alloc cc`
+//! `optimal-alloc cc`, `c++` and `llc`
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oa_llvm::{CompileOptions, compile};
+use oa_llvm::{CompileOptions, Driver, compile};
 
 use super::progress::Monitor;
 use super::{Exit, Host, positive, seconds};
@@ -46,18 +46,27 @@ pub struct Arguments {
     /// Append a line of JSON about each function to this file
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// Everything from the first argument that is none of the above goes to clang
+    /// Everything from the first argument that is none of the above goes to the compiler
     #[arg(
-        value_name = "CLANG ARGUMENTS",
+        value_name = "COMPILER ARGUMENTS",
         trailing_var_arg = true,
         allow_hyphen_values = true
     )]
     clang: Vec<OsString>,
 }
 
-/// The exit status is clang's.
-pub fn run(arguments: &Arguments, host: &Host) -> Result<Exit, Diagnostic> {
+impl Arguments {
+    /// As `clang++` would take them.
+    pub fn for_cxx(mut self) -> Self {
+        self.clang.insert(0, "--driver-mode=g++".into());
+        self
+    }
+}
+
+/// The exit status is the compiler's.
+pub fn run(arguments: &Arguments, driver: Driver, host: &Host) -> Result<Exit, Diagnostic> {
     let options = CompileOptions {
+        driver,
         banks: arguments.banks,
         reorder: arguments.reorder,
         cost: arguments.cost.clone(),

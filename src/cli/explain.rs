@@ -15,11 +15,17 @@ pub struct Arguments {
     /// Take registers away, such as `x9..x17,x24`
     #[arg(long, value_name = "REGISTERS")]
     reserve: Vec<String>,
+    /// Keep a value in a place, such as `x=r3`
+    #[arg(long, value_name = "VALUE=PLACE")]
+    pin: Vec<String>,
+    /// Keep a value out of memory
+    #[arg(long, value_name = "VALUE")]
+    no_spill: Vec<String>,
     /// Also choose the order of instructions, within their dependences
     #[arg(long)]
     reorder: bool,
     /// Say instead where this solution loses to the best, by value and by block
-    #[arg(long, value_name = "SOLUTION", conflicts_with_all = ["reserve", "reorder"])]
+    #[arg(long, value_name = "SOLUTION", conflicts_with_all = ["reserve", "reorder", "pin", "no_spill"])]
     against: Option<PathBuf>,
     #[command(flatten)]
     limits: Limits,
@@ -33,6 +39,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     let instance = read_instance_within(&arguments.instance, &budget)?;
     let mut options = ExplainOptions::default();
     options.reserve = Some(arguments.reserve.join(","));
+    (options.pins, options.no_spill) = (arguments.pin.clone(), arguments.no_spill.clone());
     options.reorder = arguments.reorder;
     if let Some(path) = &arguments.against {
         options.against = Some(read_solution(&instance, path)?);

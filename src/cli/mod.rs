@@ -35,6 +35,7 @@ use oa_core::problem::Kind;
 use oa_host::output::is_standard_stream;
 use oa_host::{COMMAND_NAME, Executable, counted, plain, refusal};
 use oa_lab::dataset::Connect;
+use oa_llvm::Driver;
 use oa_search::watch;
 use oa_solution::unanswered;
 use serde_json::json;
@@ -56,17 +57,24 @@ enum Command {
     Explain(explain::Arguments),
     /// Show the least cost for each number of registers in a file
     Sweep(sweep::Arguments),
-    /// Shrink an instance on which an engine loses to the optimum
+    /// Shrink an instance on which an engine loses to the optimum, or IR on which LLVM does
     Reduce(reduce::Arguments),
     /// Say how many values of each type and class fit in registers at once
     Capacity(capacity::Arguments),
     /// Measure how far heuristics are from the optimum, on many instances
     Compare(compare::Arguments),
-    /// Turn the functions of a C or LLVM IR file into instances, with LLVM's allocations beside
+    /// Turn the functions of a C or LLVM IR file, or of a project, into instances, with LLVM's allocations beside
     /// them
     Import(import::Arguments),
     /// Compile as clang does, but with optimal register allocation
     Cc(cc::Arguments),
+    /// The same, as `clang++`
+    #[command(name = "c++")]
+    Cxx(cc::Arguments),
+    /// The same, as `llc`
+    Llc(cc::Arguments),
+    #[command(name = oa_llvm::INTERESTINGNESS_TEST, hide = true)]
+    InterestingnessTest { folder: PathBuf, candidate: PathBuf },
     #[command(name = oa_llvm::CALLBACK, hide = true)]
     Callback {
         folder: PathBuf,
@@ -221,7 +229,16 @@ fn dispatch(command: Command, host: &Host) -> Result<Exit, Diagnostic> {
         Command::Capacity(arguments) => capacity::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments, host),
         Command::Import(arguments) => import::run(&arguments, host),
-        Command::Cc(arguments) => cc::run(&arguments, host),
+        Command::Cc(arguments) => cc::run(&arguments, Driver::Clang, host),
+        Command::Cxx(arguments) => cc::run(&arguments.for_cxx(), Driver::Clang, host),
+        Command::Llc(arguments) => cc::run(&arguments, Driver::Llc, host),
+        Command::InterestingnessTest { folder, candidate } => {
+            if oa_llvm::is_interesting(&folder, &candidate, &host.executable()) {
+                Ok(Exit::Success)
+            } else {
+                Ok(Exit::CheckFailed)
+            }
+        }
         Command::Callback { folder, function } => {
             oa_llvm::callback(&folder, &function).map(|()| Exit::Success)
         }

@@ -14,7 +14,7 @@ pub struct Arguments {
 }
 
 fn builtin_target() -> impl TypedValueParser<Value = BuiltinTarget> {
-    PossibleValuesParser::new(BuiltinTarget::all().iter().map(|target| target.name))
+    PossibleValuesParser::new(BuiltinTarget::names())
         .try_map(|name| BuiltinTarget::named(&name).ok_or("no such target"))
 }
 

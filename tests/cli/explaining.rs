@@ -1,6 +1,7 @@
 //! `explain`
 
 use itertools::Itertools;
+use optimal_alloc::{Budget, ExplainOptions, Instance, Options, Status, explain, solve};
 use serde_json::{Value, json};
 
 use super::common::{assert_contains, straight, with, with_stack, without};
@@ -392,4 +393,75 @@ fn the_losses_by_block_add_up_to_the_difference() {
         losing += usize::from(theirs > best);
     }
     assert!(losing > 3, "{losing}");
+}
+
+#[test]
+fn pins_and_forbidden_spills_take_part_in_conflicts_and_remedies() {
+    let code = [
+        "x = def ; f.c:1",
+        "y = def",
+        "z = def",
+        "use2 y, z ; f.c:4",
+        "use x",
+    ];
+    let folder = Folder::with(&straight(with_stack(2, json!({})), &code));
+    assert_contains(folder.run("explain f.json").exits(0).stdout, "; near f.c:4");
+
+    let text = folder
+        .run("explain f.json --no-spill x --json")
+        .exits(3)
+        .stdout;
+    let explanation: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(explanation["restrictions"], json!(["never spilled: x"]));
+    let remedies =
+        json!([{ "kind": "spill", "value": "x" }, { "kind": "registers", "file": "r", "more": 1 }]);
+    assert_eq!(explanation["remedies"], remedies);
+    let conflict = &explanation["conflict"];
+    assert_eq!(conflict["instructions"][0]["text"], code[0]);
+    folder.pipe(&conflict["instance"], "solve -").exits(3);
+
+    let text = folder
+        .run("explain f.json --pin y=r0,z=r0|stack")
+        .exits(3)
+        .stdout;
+    for part in ["pinned: y in r0", "remedy: drop the pin `y=r0`"] {
+        assert_contains(&text, part);
+    }
+    let nowhere = folder.run("explain f.json --pin y=r0 --pin y=r1").exits(3);
+    assert_contains(nowhere.stdout, "y = def");
+    assert_contains(
+        folder.run("explain f.json --pin w=r0").exits(2).stderr,
+        "unknown value `w`",
+    );
+}
+
+#[test]
+fn under_a_pin_the_status_and_the_cost_are_those_of_solve() {
+    for seed in 0..60 {
+        let instance = super::common::read(&oracle::random_instance(seed));
+        let (values, files) = (&instance.program.values, &instance.target.files);
+        let Some(value) = values.values().nth(seed as usize % 2) else {
+            continue;
+        };
+        let file = files.values().nth(seed as usize % files.len()).unwrap();
+        let (mut solving, mut explaining) = (Options::default(), ExplainOptions::default());
+        if seed % 3 == 0 {
+            solving.no_spill.push(value.name.clone());
+        } else {
+            solving.pins.push(format!("{}={}", value.name, file.name));
+        }
+        (explaining.pins, explaining.no_spill) = (solving.pins.clone(), solving.no_spill.clone());
+        let solution = solve(&instance, &solving, &Budget::default()).unwrap();
+        let explanation = explain(instance, &explaining, &Budget::default()).unwrap();
+        assert_eq!(
+            (explanation.status, explanation.cost),
+            (solution.status(), solution.cost()),
+            "seed {seed}"
+        );
+        if let Some(conflict) = explanation.conflict {
+            let alone = Instance::from_json(&conflict.instance_json()).unwrap();
+            let verdict = solve(&alone, &Options::default(), &Budget::default()).unwrap();
+            assert_eq!(verdict.status(), Status::Infeasible, "seed {seed}");
+        }
+    }
 }

@@ -248,3 +248,39 @@ fn the_sets_of_every_format_version_still_open() {
         assert_contains(outcome.exits(0).stdout, "valid: 2 records");
     }
 }
+
+#[test]
+fn checked_solutions_beside_an_instance_are_stored_with_it() {
+    let folder = Folder::with(&one_copy());
+    let solution = folder
+        .run("solve f.json --engine priority --json")
+        .exits(0)
+        .stdout;
+    folder.write("f.theirs.solution.json", &solution);
+    folder.write(
+        "f.wrong.solution.json",
+        solution.replace("\"r1\"", "\"r2\""),
+    );
+    folder.write(
+        "f.none.solution.json",
+        r#"{"format": 1, "status": "unknown", "unsupported": "x"}"#,
+    );
+    for format in ["parquet", "jsonl"] {
+        let said = folder
+            .run(&format!("label f.json --out {format} --format {format}"))
+            .exits(0);
+        assert_contains(said.stderr, "f.wrong.solution.json was left out");
+        let verdict = folder
+            .run(&format!("check {format} --json"))
+            .exits(0)
+            .stdout;
+        let verdict: Value = serde_json::from_str(&verdict).unwrap();
+        assert_eq!(verdict["verified"]["allocations"], 2);
+    }
+    let record = &folder.records("jsonl")[0];
+    let costs = ["theirs", "none", "wrong"].map(|name| record["heuristics"].get(name));
+    assert_eq!(costs, [Some(&json!(1.0)), Some(&Value::Null), None]);
+    folder
+        .pipe(&record["stored"]["theirs"], "check f.json -")
+        .exits(0);
+}

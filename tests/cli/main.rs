@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod building;
 mod certifying;
 mod explaining;
 mod fewer;

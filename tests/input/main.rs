@@ -7,6 +7,7 @@ mod instance_errors;
 mod limits;
 mod mutations;
 mod price_errors;
+mod shorthand;
 mod solution_errors;
 mod variations;
 mod warnings;

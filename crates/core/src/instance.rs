@@ -1,5 +1,6 @@
 //! A target and a program together.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::cost::Cost;
@@ -29,9 +30,12 @@ pub struct Instance {
     /// tells.
     #[doc(hidden)]
     pub bytes: usize,
-    /// That text, and the target's if it stood elsewhere.
+    /// That text, and the target's in full if that is not in it.
     #[doc(hidden)]
     pub texts: Arc<(String, Option<String>)>,
+    /// The files that were read for the target.
+    #[doc(hidden)]
+    pub target_files: Vec<PathBuf>,
 }
 
 impl Instance {

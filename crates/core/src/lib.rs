@@ -5,6 +5,7 @@
 pub mod allocation;
 pub mod atomic;
 pub mod budget;
+pub mod build;
 pub mod cost;
 pub mod format;
 pub mod identity;

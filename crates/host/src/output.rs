@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use oa_core::atomic;
 use oa_core::atomic::{Survives, destination};
-use oa_core::format::{BuiltinTarget, Diagnostic, member};
+use oa_core::format::Diagnostic;
 use oa_core::instance::Instance;
 
 use crate::{refusal, unwritable};
@@ -30,12 +30,12 @@ enum Identity {
 }
 
 impl FileGuard {
-    /// It protects the instance that was read from `path`, and that instance's target file.
+    /// It protects the instance that was read from `path`, and that instance's target files.
     pub fn reading(path: &Path, instance: &Instance) -> Self {
         let mut guard = Self::default();
         guard.protect(path, "the instance itself");
-        if let Some(target) = target_file(path, &instance.texts.0) {
-            guard.protect(&target, "the instance's target file");
+        for target in &instance.target_files {
+            guard.protect(&Path::new(".").join(target), "the instance's target file");
         }
         guard
     }
@@ -118,14 +118,6 @@ pub fn is_standard_stream(path: &Path) -> bool {
 
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
     Identity::of(one) == Identity::of(other)
-}
-
-/// The file that an instance names as its target.
-fn target_file(instance: &Path, text: &str) -> Option<PathBuf> {
-    let name: String = serde_json::from_str(member(text, "target")?).ok()?;
-    BuiltinTarget::named(name.trim())
-        .is_none()
-        .then(|| Path::new(".").join(folder_of(instance)).join(name.trim()))
 }
 
 /// Replaces the file by `text` and a line break, in one step.

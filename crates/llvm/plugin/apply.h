@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exchange.h"
+#include "parts.h"
 #include "phase.h"
 #include "variables.h"
 #include "llvm/CodeGen/LiveIntervals.h"
@@ -21,6 +22,10 @@ public:
       Patterns.push_back(MI->isCall() ? nullptr : MF.CloneMachineInstr(MI));
       Indices.push_back(Intervals.getInstructionIndex(*MI).getRegSlot());
     }
+    std::vector<Part> Parts = partsOf(MF);
+    for (const Part &Own : Parts)
+      if (Own.mayUnwind())
+        Returns[Own.Block] = Intervals.getInstructionIndex(*Own.Invoke).getRegSlot();
     for (unsigned Index = 0; Index < MRI.getNumVirtRegs(); ++Index)
       if (Register Reg = Register::index2VirtReg(Index); Intervals.hasInterval(Reg))
         Intervals.removeInterval(Reg);
@@ -36,8 +41,8 @@ public:
       Places.push_back(MF.getFrameInfo().CreateSpillStackObject(1, Align(1)));
 
     std::vector<MachineBasicBlock *> Blocks;
-    for (MachineBasicBlock &Block : MF)
-      Blocks.push_back(&Block);
+    for (const Part &Own : Parts)
+      Blocks.push_back(Own.Block);
     for (auto [Block, Steps] : zip(Blocks, list(Edits, "blocks")))
       run(*Block, *Steps.getAsArray(), Block->end());
     std::vector<std::pair<MachineBasicBlock *, const json::Object *>> NewBlocks;
@@ -55,9 +60,9 @@ public:
     }
     // Only now do the blocks have their ends.
     for (auto [Block, Edge] : NewBlocks)
-      trackVariables(*Block, list(*Edge, "steps"), list(*Edge, "variables"));
-    for (auto [Block, Steps, Changes] : zip(Blocks, list(Edits, "blocks"), list(Edits, "variables")))
-      trackVariables(*Block, *Steps.getAsArray(), *Changes.getAsArray());
+      trackVariables({Block}, list(*Edge, "steps"), list(*Edge, "variables"));
+    for (auto [Own, Steps, Changes] : zip(Parts, list(Edits, "blocks"), list(Edits, "variables")))
+      trackVariables(Own, *Steps.getAsArray(), *Changes.getAsArray());
     Variables.apply(MRI, Intervals, assignmentOf(Owner.getAnalysis<AssignmentPass>()), variablesOf(Owner.getAnalysis<DebugVariablesPass>()));
     for (MachineInstr *Pattern : Patterns)
       if (Pattern)
@@ -89,6 +94,8 @@ private:
   DenseMap<const json::Object *, SlotIndex> InsertedIndices;
   // Of the blocks that start with the code of their one edge.
   DenseMap<MachineBasicBlock *, SlotIndex> EdgeEnds;
+  // Where the rest of a block begins, after its call that may unwind.
+  DenseMap<MachineBasicBlock *, SlotIndex> Returns;
   VariableTracker Variables;
 
   [[noreturn]] void fail(StringRef Reason) { report_fatal_error(Reason, false); }
@@ -118,10 +125,12 @@ private:
   }
 
   // A change comes after an original, after an inserted step, or else at the block's start.
-  void trackVariables(MachineBasicBlock &Block, const json::Array &Steps, const json::Array &Changes) {
+  void trackVariables(const Part &Own, const json::Array &Steps, const json::Array &Changes) {
+    MachineBasicBlock &Block = *Own.Block;
+    SlotIndex Start = Own.IsRest ? Returns[&Block] : EdgeEnds.count(&Block) ? EdgeEnds[&Block] : Intervals.getMBBStartIdx(&Block);
     for (const json::Value &Entry : Changes) {
       const json::Object &Change = *Entry.getAsObject();
-      SlotIndex At = EdgeEnds.count(&Block) ? EdgeEnds[&Block] : Intervals.getMBBStartIdx(&Block);
+      SlotIndex At = Start;
       if (auto Id = Change.getInteger("id"))
         At = Indices[*Id];
       else if (auto Step = Change.getInteger("step"))
@@ -133,7 +142,7 @@ private:
         To = {0, Slots[*Slot]};
       Variables.move(number(Change, "virtual"), To, At);
     }
-    Variables.endBlock(Intervals.getMBBEndIdx(&Block));
+    Variables.endBlock(Own.mayUnwind() ? Returns[&Block] : Intervals.getMBBEndIdx(&Block));
   }
 
   // Inserted code goes right before the next original instruction of the steps, or else to `Last` but before any branch.

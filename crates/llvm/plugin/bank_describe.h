@@ -65,7 +65,7 @@ private:
     for (MachineOperand &MO : MI.operands())
       if (MO.isReg() && MO.getReg().isVirtual())
         (MO.isDef() ? Defs : Uses).push_back(operand(MI, MO));
-    json::Object Result{{"id", Ids[&MI]}, {"opcode", TII.getName(MI.getOpcode())}, {"is_plain", isPlain(MI)}};
+    json::Object Result{{"id", Ids[&MI]}, {"opcode", TII.getName(MI.getOpcode())}, {"is_plain", isPlain(MI)}, {"source", sourceOf(MI)}};
     if (MI.isPHI()) {
       Result["kind"] = "phi";
     } else if (MI.isFullCopy()) {

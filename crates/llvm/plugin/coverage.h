@@ -2,11 +2,14 @@
 #pragma once
 
 #include "exchange.h"
+#include "parts.h"
 #include "phase.h"
 #include "llvm/CodeGen/RegisterClassInfo.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
+#include "llvm/MC/MCAsmInfo.h"
+#include "llvm/Target/TargetMachine.h"
 #include <map>
 
 namespace optimal_alloc {
@@ -28,8 +31,6 @@ public:
   }
 
   std::optional<std::string> obstacle(const VirtRegMap &Assigned) {
-    if (MF.getDataLayout().isBigEndian())
-      return "big-endian memory";
     if (!Target)
       return "a target that is not modelled: " + Architecture.str();
     if (std::optional<std::string> Found = hiddenControlFlow())
@@ -115,12 +116,32 @@ private:
           return "a jump to another function's frame";
       }
     for (MachineBasicBlock &Block : MF) {
-      if (Block.isEHPad() || MF.hasEHFunclets())
-        return "exception handling";
+      if (MF.hasEHFunclets() || (Block.isEHPad() && !isPlainPad(Block)) || !unwindsAtOneCall(Block))
+        return "a kind of exception handling that is not modelled";
       if (Block.isInlineAsmBrIndirectTarget())
         return "asm goto";
     }
     return std::nullopt;
+  }
+
+  // The unwinder restores the callee-saved registers, and jumps to the label with the exception in others.
+  bool isPlainPad(MachineBasicBlock &Block) {
+    ExceptionHandling Kind = MF.getTarget().getMCAsmInfo()->getExceptionHandlingType();
+    auto First = Block.getFirstNonDebugInstr();
+    return Own == Phase::Last && (Kind == ExceptionHandling::DwarfCFI || Kind == ExceptionHandling::ARM) && First != Block.end() &&
+           First->isEHLabel();
+  }
+
+  // Labels enclose what may unwind.
+  bool unwindsAtOneCall(MachineBasicBlock &Block) {
+    size_t Pads = count_if(Block.successors(), isPad);
+    if (Pads == 0)
+      return true;
+    std::string Shape;
+    for (MachineInstr &MI : drop_begin(Block, Block.isEHPad()))
+      if (MI.isEHLabel() || MI.isCall())
+        Shape += MI.isCall() ? (MI.isTerminator() ? 'T' : 'C') : 'L';
+    return Pads == 1 && StringRef(Shape).ltrim('C') == "LCL";
   }
 
   StringRef kindOf(MachineInstr &MI) {

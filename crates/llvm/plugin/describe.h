@@ -23,16 +23,18 @@ public:
     Table.useFixedRegisters();
     json::Array Groups = Table.useGroups(), Refuge = Table.useRefuge();
     HasRefuge = !Refuge.empty();
-    for (MachineBasicBlock &Block : MF)
-      Positions.try_emplace(&Block, Positions.size());
+    std::vector<Part> Parts = partsOf(MF);
+    for (auto [Position, Own] : enumerate(Parts))
+      Positions.try_emplace(Own.Block, Position);
     for (MachineInstr *MI : instructionsOf(MF))
       Ids.try_emplace(MI, Ids.size());
     auto IsModelled = [&](Register Reg) { return isModelled(Reg); };
-    if (Aliases)
+    // An order is applied to a whole machine block.
+    if (Aliases && Parts.size() == MF.size())
       Order.emplace(MF, *Aliases, IsModelled);
     json::Array Blocks, Preserved;
-    for (MachineBasicBlock &Block : MF)
-      Blocks.push_back(block(Block));
+    for (const Part &Own : Parts)
+      Blocks.push_back(block(Own));
     for (auto [Mask, Position] : Masks)
       Preserved.push_back(Table.preservedBy(Mask));
     return json::Object{{"name", Name},
@@ -42,6 +44,7 @@ public:
                         {"triple", MF.getSubtarget().getTargetTriple().str()},
                         {"features", features()},
                         {"has_variables", MF.getFunction().getSubprogram() != nullptr},
+                        {"is_big_endian", IsBigEndian},
                         {"has_locals", HasLocals},
                         {"has_red_zone", hasRedZone()},
                         {"can_wrap", MF.getSubtarget().getFrameLowering()->enableShrinkWrapping(MF)},
@@ -70,7 +73,7 @@ private:
   bool HasLocals = any_of(seq(0, MF.getFrameInfo().getObjectIndexEnd()), [&](int Index) { return !MF.getFrameInfo().isDeadObjectIndex(Index); });
   MCRegister Flags = flagsRegister();
   DenseSet<MachineInstr *> LeavingFlagsLive;
-  bool HasRefuge = false;
+  bool IsBigEndian = MF.getDataLayout().isBigEndian(), HasRefuge = false;
   std::optional<Ordering> Order;
 
   bool isModelled(Register Reg) { return Reg.isVirtual() ? isAllocatedIn(Own, *this, Reg) : Table.isContested(Reg); }
@@ -113,28 +116,55 @@ private:
     }
   }
 
-  json::Value block(MachineBasicBlock &Block) {
+  json::Value block(const Part &Own) {
+    MachineBasicBlock &Block = *Own.Block;
     json::Array LiveIns, Code, Edges;
     if (Flags)
       findLiveFlags(Block);
     for (auto LiveIn : Block.liveins())
-      if (Table.isContested(LiveIn.PhysReg))
+      if (!Own.IsRest && Table.isContested(LiveIn.PhysReg))
         LiveIns.push_back(physical(LiveIn.PhysReg));
-    for (MachineInstr &MI : Block)
-      if (!MI.isDebugOrPseudoInstr())
-        Code.push_back(instruction(MI));
-    double Frequency = Frequencies.getBlockFreqRelativeToEntryBlock(&Block);
+    for (MachineInstr &MI : Own.code()) {
+      if (MI.isDebugOrPseudoInstr())
+        continue;
+      json::Object Described = instruction(MI);
+      if (&MI == Own.Invoke)
+        Described["unwinding"] = "leaves";
+      else if (Block.isEHPad() && !Own.IsRest && Code.empty())
+        land(Described, std::exchange(LiveIns, {}));
+      Code.push_back(std::move(Described));
+    }
+    double Frequency = Frequencies.getBlockFreqRelativeToEntryBlock(&Block), Returning = Frequency;
     for (MachineBasicBlock *Next : Block.successors()) {
       BranchProbability Share = Frequencies.getMBPI()->getEdgeProbability(&Block, Next);
-      Edges.push_back(json::Object{{"to", Positions[Next]},
-                                   {"freq", Frequency * Share.getNumerator() / Share.getDenominator()},
-                                   {"can_split", Block.canSplitCriticalEdge(Next)}});
+      double Taken = Frequency * Share.getNumerator() / Share.getDenominator();
+      Returning -= Next->isEHPad() ? Taken : 0;
+      if (Next->isEHPad() == Own.mayUnwind())
+        Edges.push_back(json::Object{{"to", Positions[Next]}, {"freq", Taken}, {"can_split", Block.canSplitCriticalEdge(Next)}});
     }
-    return json::Object{{"freq", Frequency}, {"live_ins", std::move(LiveIns)}, {"code", std::move(Code)}, {"edges", std::move(Edges)}};
+    if (Own.mayUnwind())
+      Edges.push_back(json::Object{{"to", Positions[&Block] + 1}, {"freq", Returning}, {"can_split", false}});
+    return json::Object{{"freq", Own.IsRest ? Returning : Frequency},
+                        {"is_rest", Own.IsRest},
+                        {"live_ins", std::move(LiveIns)},
+                        {"code", std::move(Code)},
+                        {"edges", std::move(Edges)}};
   }
 
-  json::Value instruction(MachineInstr &MI) {
-    json::Object Result{{"id", Ids[&MI]}, {"opcode", TII.getName(MI.getOpcode())}, {"is_terminator", MI.isTerminator()}};
+  // A landing pad's label stands for the unwinder. That writes the exception, and keeps only what any call would,
+  // whatever the convention of the call that threw.
+  void land(json::Object &Label, json::Array Exception) {
+    for (auto [Position, Operand] : enumerate(Exception)) {
+      (*Operand.getAsObject())["position"] = Position;
+      (*Operand.getAsObject())["is_def"] = true;
+    }
+    Label["unwinding"] = "lands";
+    Label["operands"] = std::move(Exception);
+    Label["mask"] = Masks.try_emplace(TRI.getCallPreservedMask(MF, CallingConv::C), Masks.size()).first->second;
+  }
+
+  json::Object instruction(MachineInstr &MI) {
+    json::Object Result{{"id", Ids[&MI]}, {"opcode", TII.getName(MI.getOpcode())}, {"is_terminator", MI.isTerminator()}, {"source", sourceOf(MI)}};
     json::Array Operands;
     json::Object Immediates;
     bool NeedsFrame = MI.isCall() && !MI.isReturn();
@@ -168,7 +198,8 @@ private:
     else if (MI.isCopyLike())
       Result["kind"] = "copy";
     if (Own != Phase::Gpu && !MI.isImplicitDef() && !MI.isSubregToReg() && !MI.isInlineAsm()) {
-      Result["folds"] = folds(MI);
+      // A folded operand may be narrower than what is in its slot, whose first bytes are then the wrong ones.
+      Result["folds"] = IsBigEndian ? json::Array() : folds(MI);
       Result["commutes"] = Own == Phase::Last ? commutes(MI) : nullptr;
     }
     return Result;

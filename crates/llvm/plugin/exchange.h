@@ -16,7 +16,7 @@ public:
   Exchange() {
     const char *Variable = getenv("OPTIMAL_ALLOC_EXCHANGE");
     if (!Variable)
-      report_fatal_error("optimal-alloc: this plugin runs only under `optimal-alloc cc` and `import`", false);
+      report_fatal_error("optimal-alloc: this plugin runs only under `optimal-alloc`; try `optimal-alloc llc`", false);
     Folder = Variable;
     Request = *read("request");
   }

@@ -1,7 +1,7 @@
 // Describes what one of LLVM's allocators has made of a function.
 #pragma once
 
-#include "subject.h"
+#include "parts.h"
 #include "llvm/CodeGen/SlotIndexes.h"
 #include "llvm/Support/JSON.h"
 
@@ -13,9 +13,9 @@ inline json::Value describeAllocation(Subject S, const SlotIndexes &Indexes, Arr
   for (auto [Id, Index] : enumerate(Originals))
     Ids[Indexes.getInstructionFromIndex(Index)] = Id;
   json::Array Blocks;
-  for (MachineBasicBlock &Block : S.MF) {
+  for (const Part &Own : partsOf(S.MF)) {
     json::Array Code;
-    for (MachineInstr &MI : Block.instrs()) {
+    for (MachineInstr &MI : Own.code()) {
       if (MI.isDebugOrPseudoInstr() || MI.isImplicitDef() || (MI.isKill() && !Ids.count(&MI)))
         continue;
       json::Object Result{{"opcode", S.TII.getName(MI.getOpcode())}, {"is_copy", MI.isCopyLike()}, {"stores", MI.mayStore()}};
@@ -29,8 +29,8 @@ inline json::Value describeAllocation(Subject S, const SlotIndexes &Indexes, Arr
           continue;
         json::Object Operand{{"position", MO.getOperandNo()}, {"is_def", MO.isDef()}, {"is_implicit", MO.isImplicit()}};
         MCRegister Whole = MO.getReg().isVirtual() ? Assigned.getPhys(MO.getReg()) : MO.getReg().asMCReg();
-        unsigned Part = MI.isSubregToReg() && MO.isDef() ? MI.getOperand(3).getImm() : MO.getSubReg();
-        MCRegister Named = Part ? S.TRI.getSubReg(Whole, Part) : Whole;
+        unsigned Index = MI.isSubregToReg() && MO.isDef() ? MI.getOperand(3).getImm() : MO.getSubReg();
+        MCRegister Named = Index ? S.TRI.getSubReg(Whole, Index) : Whole;
         Operand["register"] = Named.id();
         if (Named && (MI.isCopyLike() || !Ids.count(&MI)))
           Operand["parts"] = json::Array(map_range(S.TRI.subregs(Named), [](MCPhysReg Reg) { return unsigned(Reg); }));

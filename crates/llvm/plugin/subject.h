@@ -12,6 +12,9 @@
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/CodeGen/VirtRegMap.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 
 namespace optimal_alloc {
 using namespace llvm;
@@ -62,6 +65,17 @@ inline int makeSlot(MachineFunction &MF, const TargetRegisterClass &RC) {
 inline std::vector<unsigned> withoutTiedUses(const MachineInstr &MI, std::vector<unsigned> Positions) {
   erase_if(Positions, [&](unsigned Position) { return MI.isRegTiedToDefOperand(Position); });
   return Positions;
+}
+
+// `file.c:LINE`, and for inlined code also the line of the function itself that it came in by. The folder stays private.
+inline json::Value sourceOf(const MachineInstr &MI) {
+  auto Name = [](const DILocation *At) { return (sys::path::filename(At->getFilename()) + ":" + Twine(At->getLine())).str(); };
+  const DILocation *Inner = MI.getDebugLoc().get(), *Outer = Inner;
+  if (!Inner || Inner->getLine() == 0)
+    return nullptr;
+  while (Outer->getInlinedAt())
+    Outer = Outer->getInlinedAt();
+  return json::fixUTF8(Outer == Inner ? Name(Inner) : Name(Inner) + " from " + Name(Outer));
 }
 
 // Instructions are known by their position in this list.

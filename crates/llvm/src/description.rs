@@ -21,6 +21,7 @@ pub struct Function {
     pub features: Vec<String>,
     /// Whether it has debug information.
     pub has_variables: bool,
+    pub is_big_endian: bool,
     /// Whether its frame has objects before any is spilled.
     pub has_locals: bool,
     /// Whether it may use memory below the stack pointer.
@@ -115,6 +116,8 @@ pub struct Part {
 #[derive(Deserialize)]
 pub struct Block {
     pub freq: f64,
+    /// It is the rest of the machine block before it, after a call that may unwind.
+    pub is_rest: bool,
     pub live_ins: Vec<Operand>,
     pub code: Vec<Instruction>,
     pub edges: Vec<Edge>,
@@ -134,6 +137,9 @@ pub struct Instruction {
     #[serde(default)]
     pub kind: Kind,
     pub is_terminator: bool,
+    pub unwinding: Option<Unwinding>,
+    /// With debug information, its file and line.
+    pub source: Option<String>,
     pub mask: Option<usize>,
     /// A GPU's execution mask.
     pub writes_mask: bool,
@@ -151,6 +157,15 @@ pub struct Instruction {
     /// A tied use, and the operand that may change places with it.
     pub commutes: Option<[u32; 2]>,
     pub scheduling: Option<Scheduling>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unwinding {
+    /// A call that ends its block, since an exception may leave it for a landing pad.
+    Leaves,
+    /// The label that starts a landing pad. Its operands and its mask are the unwinder's.
+    Lands,
 }
 
 /// What an instruction does with the condition flags, or on AVR with `r0`.
@@ -224,7 +239,18 @@ pub struct Assigned {
     pub r#virtual: Option<u32>,
 }
 
+impl Block {
+    pub fn has(&self, unwinding: Unwinding) -> bool {
+        let mut ends = self.code.first().into_iter().chain(self.code.last());
+        ends.any(|own| own.unwinding == Some(unwinding))
+    }
+}
+
 impl Instruction {
+    pub fn ends_block(&self) -> bool {
+        self.is_terminator || self.unwinding == Some(Unwinding::Leaves)
+    }
+
     pub fn is_constant(&self) -> bool {
         matches!(self.kind, Kind::Constant | Kind::ConstantLoad)
     }

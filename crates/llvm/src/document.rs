@@ -83,6 +83,19 @@ pub fn document(
     Ok((text, instance))
 }
 
+/// Gives a line of code its position in the source as a comment.
+pub fn add_source(line: &mut Value, source: Option<&str>) {
+    if let (Value::String(text), Some(source)) = (line, source) {
+        // After a separator, a `;` would be part of a name.
+        let folder = if source.trim_start().starts_with([',', '=', ':']) {
+            "./"
+        } else {
+            ""
+        };
+        text.extend([" ; ", folder, source]);
+    }
+}
+
 pub fn unused(taken: &Map<String, Value>, stem: &str) -> String {
     let mut names =
         std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}/{number}")));

@@ -6,11 +6,11 @@ use cranelift_entity::EntityRef;
 use itertools::Itertools;
 use oa_analysis::{State, Task};
 use oa_core::allocation::{Action, Allocation, Step};
-use oa_core::program::{Inst, Value};
+use oa_core::program::{Block, Inst, Value};
 use oa_core::target::Location;
 use serde_json::{Value as Json, json};
 
-use super::description::{Fold, RegisterId};
+use super::description::{Fold, RegisterId, Unwinding};
 use super::geometry::{Carrier, bank};
 use super::translation::{Site, Translation, site};
 use super::variables::Tracker;
@@ -102,6 +102,11 @@ fn write(translation: &Translation, allocation: &Allocation) -> Result<Json, Obs
         let mut state: State = allocation.entries[block].iter().copied().collect();
         let mut steps = allocation.blocks[block].iter().collect_vec();
         let mut edits = editor.steps(&steps, &mut state)?;
+        if translation.function.blocks[block.index()].has(Unwinding::Leaves) {
+            let call = edits.last_mut().and_then(|own| own.last_mut());
+            let call = call.expect("the call ends the block");
+            call["also_reads"] = json!(editor.kept_for_pad(allocation, block)?);
+        }
         let mut apart = Vec::new();
         for &edge in data
             .outgoing
@@ -168,6 +173,27 @@ impl Editor<'_> {
             state.apply(self.task, step);
         }
         Ok(edits)
+    }
+
+    /// The registers in which a block's call leaves values to its landing pad. LLVM takes a pad to be
+    /// entered from the end of the machine block, so unless the call reads them, it might drop their
+    /// defs.
+    fn kept_for_pad(
+        &self,
+        allocation: &Allocation,
+        block: Block,
+    ) -> Result<Vec<RegisterId>, Obstacle> {
+        let program = self.task.program;
+        let edge = program.blocks[block].outgoing[0];
+        let mut registers = Vec::new();
+        for &(at, value) in &allocation.entries[program.edges[edge].to] {
+            if !self.task.is_slot(at)
+                && let Some(value) = program.before_binding(edge, value)
+            {
+                registers.push(self.carrier(value, at)?.register);
+            }
+        }
+        Ok(registers)
     }
 
     /// A group move is taken apart if its slots are also used singly.
@@ -251,6 +277,7 @@ impl Editor<'_> {
             .instructions
             .iter()
             .filter(|own| !variant.is_left_to_readers(own))
+            .filter(|own| own.unwinding != Some(Unwinding::Lands))
         {
             let mut edit = json!({
                 "verb": verb, "id": instruction.id, "commute": variant.commuted,

@@ -26,6 +26,7 @@ mod names;
 mod operation;
 mod ordering;
 mod recolouring;
+mod reduce;
 mod refuge;
 mod rival;
 mod shortage;
@@ -35,10 +36,13 @@ mod translation;
 mod variables;
 
 pub use cc::{CompileOptions, compile};
-pub use clang::{CALLBACK, callback};
+pub use clang::{CALLBACK, Driver, callback};
 use costs::Costs;
 use description::Function;
-pub use import::{Import, ImportOptions, ImportedFunction, LlvmSolution, import, import_observed};
+pub use import::{
+    FailedFile, Import, ImportOptions, ImportedFunction, LlvmSolution, import, import_observed,
+};
+pub use reduce::{INTERESTINGNESS_TEST, IrReduceOptions, is_interesting, is_source, reduce_ir};
 
 /// What keeps a function, or an allocation of it, from being expressed.
 type Obstacle = String;

@@ -79,7 +79,7 @@ pub fn lower<'a>(
             instruction: None,
         });
     blocks[0].splice(0..0, undefined);
-    lowering.names.spread_needs();
+    lowering.names.spread_needs(function.is_big_endian);
     Ok(Code {
         names: lowering.names,
         blocks,
@@ -93,7 +93,9 @@ fn defines_flags(instruction: &Instruction) -> bool {
 
 impl<'a> Lowering<'a, '_> {
     fn block(&mut self, block: &'a Block, is_entry: bool) -> Result<Vec<Line<'a>>, Obstacle> {
-        self.residents.clear();
+        if !block.is_rest {
+            self.residents.clear();
+        }
         if !block.live_ins.is_empty() {
             if !is_entry {
                 return Err("a physical register that is live across blocks".into());

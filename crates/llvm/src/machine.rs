@@ -81,7 +81,7 @@ impl<'a> Machine<'a> {
             ("pure", operation.is_pure()),
             (
                 "terminator",
-                operation.instructions.iter().any(|own| own.is_terminator),
+                operation.instructions.iter().any(|own| own.ends_block()),
             ),
         ];
         fields.extend(

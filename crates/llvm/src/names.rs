@@ -55,7 +55,14 @@ impl Names {
 
     /// A value keeps all that any copy of it is read as. Code relies on that where the hardware
     /// zeroes an upper half.
-    pub fn spread_needs(&mut self) {
+    ///
+    /// In big-endian memory, a narrower reload would get the wrong end. So there all copies of a
+    /// value need the same.
+    pub fn spread_needs(&mut self, is_big_endian: bool) {
+        if is_big_endian {
+            let reversed = Vec::from_iter(self.copies.iter().map(|&(to, from)| (from, to)));
+            self.copies.extend(reversed);
+        }
         let mut is_changed = true;
         while std::mem::take(&mut is_changed) {
             for &(to, from) in self.copies.iter().rev() {

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::architecture::Architecture;
 use super::avr;
-use super::description::{Edge, Function, Phase};
-use super::document::{Origin, document};
+use super::description::{Edge, Function, Phase, Unwinding};
+use super::document::{Origin, add_source, document};
 use super::forms::{Context, Variant};
 use super::geometry::Geometry;
 use super::gpu::{Freezing, Stretch};
@@ -92,6 +92,10 @@ impl<'a> Translation<'a> {
         let blocks = blocks
             .map(|(index, own)| write_block(&context, &code, &freezing, index, own, &mut machine));
         let mut program = json!({ "blocks": blocks.collect_vec() });
+        // `cc` shows no positions, and with them `-g` would change the key of its cache.
+        if origin.is_some() {
+            add_sources(&mut program, &code);
+        }
         for head in frames::heads(function, costs) {
             program["blocks"][head]["frame"] = true.into();
         }
@@ -169,6 +173,18 @@ impl<'a> Translation<'a> {
     }
 }
 
+fn add_sources(program: &mut Value, code: &Code) {
+    for (block, lines) in code.blocks.iter().enumerate() {
+        for (number, line) in lines.iter().enumerate() {
+            if let Line::Operation(operation) = line {
+                let mut instructions = operation.instructions.iter();
+                let source = instructions.find_map(|own| own.source.as_deref());
+                add_source(&mut program["blocks"][block]["code"][number], source);
+            }
+        }
+    }
+}
+
 /// Whether some price depends on the flags being dead. Under `speed`, x86's `mov` costs what its
 /// `xor` does.
 fn flags_matter(function: &Function, costs: &Costs) -> bool {
@@ -230,10 +246,12 @@ fn write_block(
                     .to_owned()
             }
         });
+    let block = &context.function.blocks[index];
     let edge = |data: &Edge| {
         let mut edge =
             json!({ "to": format!("bb{}", data.to), "freq": context.costs.weight(data.freq) });
         match site(context.function, index, data.to) {
+            _ if block.has(Unwinding::Leaves) => edge["moves"] = false.into(),
             Site::NewBlock if data.can_split => edge["split_cost"] = context.costs.jump.into(),
             Site::NewBlock => edge["moves"] = false.into(),
             _ => {}
@@ -243,7 +261,6 @@ fn write_block(
         }
         edge
     };
-    let block = &context.function.blocks[index];
     let mut tree = json!({
         "name": format!("bb{index}"),
         "freq": context.costs.weight(block.freq),
@@ -263,13 +280,12 @@ fn write_block(
         Some(Stretch::WholeBlock) => tree["frozen"] = json!([{ "files": freezing.files }]),
         None => {}
     }
+    let files = Vec::from_iter(context.geometry.files.values().map(|file| &file.name));
+    // The unwinder jumps to the label.
+    if block.has(Unwinding::Lands) {
+        tree["frozen"] = json!([{ "files": files, "before": 0 }]);
+    }
     if context.function.architecture() == Architecture::Avr {
-        let files = context
-            .geometry
-            .files
-            .values()
-            .map(|file| &file.name)
-            .collect_vec();
         let mut regions = Vec::new();
         for (after, before) in avr::waiting_products(&code.blocks[index]) {
             let mut region = json!({ "files": files, "after": after });

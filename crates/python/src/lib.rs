@@ -38,7 +38,7 @@ mod _core {
     #[pymodule_export]
     use super::datasets::{label_files, label_one, lines, shards};
     #[pymodule_export]
-    use super::questions::{capacity_count, capacity_table, explain, export, sweep};
+    use super::questions::{capacity_count, capacity_table, explain, export, resolve, sweep};
     #[pymodule_export]
     use super::solving::{banks, check, solve};
     #[pymodule_export]

@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use itertools::Itertools;
-use optimal_alloc::{Budget, Capacity, Diagnostic, ExplainOptions, ExportOptions, SweepOptions};
+use optimal_alloc::{
+    Budget, Capacity, Diagnostic, ExplainOptions, ExportOptions, ResolveOptions, SweepOptions,
+};
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -16,11 +18,13 @@ pub fn explain(
     instance: Input,
     limits: Limits,
     reserve: Option<String>,
+    restrictions: (Vec<String>, Vec<String>),
     reorder: bool,
     against: Option<Input>,
 ) -> Result<String, Exception> {
     let (budget, mut options) = (limits.budget()?, ExplainOptions::default());
     (options.reserve, options.reorder) = (reserve, reorder);
+    (options.pins, options.no_spill) = restrictions;
     interruptible(py, &budget, || {
         let instance = instance.instance_within(&budget)?;
         options.against = against.map(|own| own.solution(&instance)).transpose()?;
@@ -67,6 +71,15 @@ pub fn export(
     options.reserve = reserve;
     interruptible(py, &budget, || {
         optimal_alloc::export(&instance.instance_within(&budget)?, &options, &budget)
+    })
+}
+
+#[pyfunction]
+pub fn resolve(py: Python, instance: Input, reserve: Option<String>) -> Result<String, Exception> {
+    let (budget, mut options) = (Budget::default(), ResolveOptions::default());
+    options.reserve = reserve;
+    interruptible(py, &budget, || {
+        optimal_alloc::resolve(&instance.instance_within(&budget)?, &options, &budget)
     })
 }
 

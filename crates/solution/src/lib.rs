@@ -4,6 +4,7 @@
 mod certificate;
 #[cfg(feature = "chart")]
 mod chart;
+mod code;
 mod listing;
 mod reading;
 mod solution;
@@ -12,6 +13,7 @@ mod verdict;
 mod writing;
 
 pub use certificate::{Certificate, Certified, check_certificate};
+pub use code::{Code, Location, Step, StepKind};
 pub use listing::{restrictions, verdict as headline};
 use oa_checker::{Claims, Fault, FaultKind};
 use oa_core::cost::Breakdown;

@@ -311,10 +311,13 @@ impl Listing<'_> {
                 )
             }
         };
-        let (defs, uses) = (
-            self.names(&step.operands[form.defs()]),
-            self.names(&step.operands[form.uses()]),
-        );
+        let defs = self.names(&step.operands[form.defs()]);
+        let mut uses = self.names(&step.operands[form.uses()]);
+        if let Action::Run { inst, .. } | Action::Remat { inst, .. } = step.action {
+            for immediate in program.insts[inst].immediates() {
+                uses.extend([if uses.is_empty() { "" } else { ", " }, immediate]);
+            }
+        }
         if step.operands.len() > form.temps().start {
             remarks.push(format!(
                 "temps {}",

@@ -31,6 +31,22 @@ impl Complaint {
         }
     }
 
+    /// For input that has no text. `locate` says what stands at the start of a span.
+    pub(crate) fn without_text(self, level: &str, locate: impl Fn(usize) -> String) -> Diagnostic {
+        let Self {
+            span,
+            message,
+            hint,
+        } = self;
+        let place = locate(span.start);
+        Diagnostic {
+            rendered: format!("{level}: {message}\n  --> {place}\n  = help: {hint}"),
+            message,
+            position: None,
+            cause: Cause::Input,
+        }
+    }
+
     /// For a text that starts at `offset` of a longer one.
     pub fn shifted(self, offset: usize) -> Self {
         Self {

@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::builtin::BuiltinTarget;
-use super::diagnostic::{Diagnostic, Source, suggest};
+use super::diagnostic::{Complaint, Diagnostic, Source};
 use super::json::{self, Json};
 use super::size::{open, read_instance_text};
-use super::text::Text;
-use super::{check_version, program, read_file, target, target_source, warnings};
+use super::target_source::Context;
+use super::{check_version, program, target, warnings};
 use crate::budget::{Budget, measured};
 use crate::instance::Instance;
 
@@ -93,29 +92,35 @@ pub(super) fn parse(source: Source, directory: &Path) -> Result<Instance, Diagno
 }
 
 fn interpret(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
-    let error = |complaint| source.error(complaint);
+    let error = &|complaint| source.error(complaint);
     program::refuse_if_plainly_too_long(source)?;
     let root = json::parse(source.text).map_err(error)?;
-    check_version(Json(&root)).map_err(error)?;
-    let fields = Json(&root)
+    let context = Context {
+        error,
+        directory,
+        depth: 0,
+    };
+    let warning = &|complaint| source.warning(complaint);
+    read(Json(&root), context, warning, || source.text.into())
+}
+
+/// `text` gives what [`Instance::to_json`] starts from.
+pub(crate) fn read(
+    root: Json,
+    context: Context,
+    warning: &dyn Fn(Complaint) -> Diagnostic,
+    text: impl FnOnce() -> String,
+) -> Result<Instance, Diagnostic> {
+    let error = context.error;
+    check_version(root).map_err(error)?;
+    let fields = root
         .fields(&["format", "name", "project", "target", "program"])
         .map_err(error)?;
     fields.required("format").map_err(error)?;
 
     let described = fields.required("target").map_err(error)?;
-    let (mut named, target_text) = match described.text() {
-        Ok(reference) => {
-            let (name, text) = load_target(source, reference, directory)?;
-            let own = Source::new(&name, &text);
-            (
-                target_source::parse_alone(own, target::read)?,
-                Some(own.text.to_owned()),
-            )
-        }
-        Err(_) => (target::read(described).map_err(error)?, None),
-    };
-    let mut fingerprint = DefaultHasher::new();
-    (source.text, &target_text).hash(&mut fingerprint);
+    let found = context.find(described, target::read)?;
+    let mut named = found.target;
     let text_of = |key| {
         fields
             .optional(key, Json::text)
@@ -127,42 +132,21 @@ fn interpret(source: Source, directory: &Path) -> Result<Instance, Diagnostic> {
         .and_then(|json| program::read(json, &mut named))
         .map_err(error)?;
     let program = program::interpret(&written, &named.target).map_err(error)?;
+    let (texts, mut fingerprint) = ((text(), found.text), DefaultHasher::new());
+    texts.hash(&mut fingerprint);
     Ok(Instance {
         name: text_of("name")?,
         project: text_of("project")?,
         warnings: warnings::find(&written, &program, &named.target)
             .into_iter()
-            .map(|w| source.warning(w))
+            .map(warning)
             .collect(),
         target: named.target,
         register_names: named.registers,
         program,
         fingerprint: fingerprint.finish(),
         bytes: 0,
-        texts: Arc::new((source.text.into(), target_text)),
+        texts: Arc::new(texts),
+        target_files: found.files,
     })
-}
-
-/// The name and the text of a built-in target or a target file.
-pub(super) fn load_target(
-    source: Source,
-    reference: Text,
-    directory: &Path,
-) -> Result<(String, String), Diagnostic> {
-    if let Some(builtin) = BuiltinTarget::named(reference.text) {
-        return Ok((builtin.name.into(), builtin.json.into()));
-    }
-    let path = directory.join(reference.text);
-    if !path.is_file() {
-        let message = format!(
-            "`{reference}` is not a built-in target, and there is no file `{}`",
-            path.display()
-        );
-        let hint = suggest(
-            reference.text,
-            BuiltinTarget::all().iter().map(|target| target.name),
-        );
-        return Err(source.error(reference.complain(message, hint)));
-    }
-    Ok((path.display().to_string(), read_file(&path)?))
 }

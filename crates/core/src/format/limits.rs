@@ -2,6 +2,8 @@
 
 pub const FILE_BYTES: u64 = 64 << 20;
 pub const CERTIFICATE_BYTES: u64 = 256 << 20;
+/// Targets that extend one another.
+pub const EXTENSIONS: usize = 16;
 pub const FILES: usize = 256;
 pub const REGISTERS_PER_FILE: u64 = 65_536;
 pub const REGISTERS: u64 = 262_144;

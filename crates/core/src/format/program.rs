@@ -7,9 +7,10 @@ use serde::de::IgnoredAny;
 
 use super::diagnostic::{Complaint, Diagnostic, Parsed, Source, suggest};
 use super::json::{Fields, Json};
-use super::names::{Names, check_name};
+use super::line::{self, mention, read_each};
+use super::names::Names;
 use super::parts::Parts;
-use super::target::{INSTRUCTION_SYNTAX, NamedTarget};
+use super::target::NamedTarget;
 use super::text::Text;
 use super::{frozen, limits, ordering};
 use crate::budget::checkpoint;
@@ -18,7 +19,7 @@ use crate::program::source::{
     Mention, SourceBlock, SourceEdge, SourceLine, SourceProgram, UNDEFINED,
 };
 use crate::program::{Block, Program, SsaError, to_ssa};
-use crate::target::{Target, TypeId};
+use crate::target::Target;
 
 const TOO_LONG: &str = "the program has too many instructions";
 
@@ -287,7 +288,7 @@ fn read_code<'a>(
                 "a terminator must be the last instruction of its block",
             ));
         }
-        let mut line = read_line(text, target)?;
+        let mut line = line::read(text, target)?;
         parts.apply(&mut line, &mut target.target)?;
         if line.defs.len() > 1 {
             distinct(line.defs.iter().map(|(def, _)| def.clone()).collect())?;
@@ -295,79 +296,6 @@ fn read_code<'a>(
         code.push(line);
     }
     Ok(code)
-}
-
-fn read_line<'a>(text: Text<'a>, target: &NamedTarget) -> Parsed<SourceLine<'a>> {
-    let (defs, call) = text
-        .split_once("=")
-        .map_or((Vec::new(), text), |(defs, call)| (defs.split(','), call));
-    let name = call.part(
-        call.text
-            .split(char::is_whitespace)
-            .next()
-            .unwrap_or(call.text),
-    );
-    if name.text.is_empty() {
-        return Err(text.complain(
-            "the instruction has no op",
-            "write `defs = op uses`, such as `c = add a, b`",
-        ));
-    }
-    let op = *target.ops.resolve(name)?;
-    let uses = read_each(
-        &call.part(&call.text[name.text.len()..]).split(','),
-        mention,
-    )?;
-    let defs = read_each(&defs, |def| typed_def(def, target))?;
-
-    let form = op.map(|op| &target.target.ops[op].forms[0]);
-    let (def_count, use_count) = form.map_or((1, 1), |form| (form.def_count, form.use_count));
-    if (defs.len(), uses.len()) != (def_count, use_count) {
-        let message = format!(
-            "`{name}` takes {def_count} defs and {use_count} uses, not {} and {}",
-            defs.len(),
-            uses.len()
-        );
-        return Err(text.complain(
-            message,
-            "write `defs = op uses`, with `_` for a def or use that does not matter",
-        ));
-    }
-    if op.is_none() && defs[0].1.is_some() {
-        return Err(text.complain(
-            "`copy` takes no type",
-            "the new name has the type of the value that it names",
-        ));
-    }
-    Ok(SourceLine {
-        op,
-        defs,
-        uses,
-        text: text.text.split_whitespace().join(" "),
-    })
-}
-
-/// Without the spare room that collecting leaves, which a million lines would pay for.
-fn read_each<'a, T>(texts: &[Text<'a>], read: impl Fn(Text<'a>) -> Parsed<T>) -> Parsed<Vec<T>> {
-    let mut items = Vec::with_capacity(texts.len());
-    for &text in texts {
-        items.push(read(text)?);
-    }
-    Ok(items)
-}
-
-fn typed_def<'a>(text: Text<'a>, target: &NamedTarget) -> Parsed<(Mention<'a>, Option<TypeId>)> {
-    match text.split_once(":") {
-        Some((name, ty)) => Ok((mention(name)?, Some(*target.types.exactly(ty)?))),
-        None => Ok((mention(text)?, None)),
-    }
-}
-
-fn mention(text: Text) -> Parsed<Mention> {
-    Ok(Mention {
-        name: check_name(text, INSTRUCTION_SYNTAX)?,
-        span: text.span(),
-    })
 }
 
 fn distinct(names: Vec<Mention>) -> Parsed<Vec<Mention>> {

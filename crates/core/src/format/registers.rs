@@ -89,7 +89,7 @@ impl RegisterNames {
     /// `r3`, `r3..r5` or `r[3:5]`, in a finite file.
     pub fn run(&self, files: &Files, text: Text) -> Parsed<Location> {
         if let Some((first, last)) = text.split_once("..") {
-            let (first, last) = (self.register(files, first)?, self.register(files, last)?);
+            let (first, last) = (self.end(files, first)?, self.end(files, last)?);
             if first.file != last.file || last.start < first.start {
                 return Err(text.complain(
                     format!("`{text}` is not a range"),
@@ -117,6 +117,17 @@ impl RegisterNames {
         }
         match self.slot(files, text)? {
             Some(slot) if self.registers_and_classes.find(text)?.is_none() => Ok(slot),
+            _ => self.register(files, text),
+        }
+    }
+
+    /// One end of a range.
+    fn end(&self, files: &Files, text: Text) -> Parsed<Location> {
+        match self.indexed(files, text)? {
+            Some(own) if files[own.file].count.is_none() => {
+                Err(names_a_slot(files, own.file, text))
+            }
+            Some(own) if own.width == 1 => Ok(own),
             _ => self.register(files, text),
         }
     }

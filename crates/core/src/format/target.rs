@@ -22,8 +22,9 @@ pub struct NamedTarget {
 
 pub fn read(json: Json) -> Parsed<NamedTarget> {
     check_version(json)?;
+    // A target that had `extends` has been written out. The key is here for the hints.
     let fields = json.fields(&[
-        "format", "files", "classes", "types", "ops", "moves", "saves",
+        "format", "files", "classes", "types", "ops", "moves", "saves", "extends",
     ])?;
     let (files, registers, reserved) = files::read(&fields)?;
     let reader = FormReader {

@@ -5,12 +5,13 @@ use serde_json::{Value as Tree, json};
 
 use super::registers::Named;
 use crate::instance::Instance;
-use crate::target::{Form, Operand, Shape};
+use crate::target::{Form, Operand, Place, Shape};
 
 /// As the form of an op.
 pub fn form_tree(instance: &Instance, form: &Form) -> Tree {
     let declare = |operands: &[Operand]| {
-        let declaration = |own: &Operand| format!("{}: {}", own.name, place_text(instance, own));
+        let declaration =
+            |own: &Operand| format!("{}: {}", own.name, place_text(instance, &own.place));
         operands.iter().map(declaration).collect_vec()
     };
     let mut relations = Vec::from_iter(form.relations.iter().map(|own| own.text.clone()));
@@ -33,9 +34,10 @@ pub fn form_tree(instance: &Instance, form: &Form) -> Tree {
     tree
 }
 
-fn place_text(instance: &Instance, operand: &Operand) -> String {
+/// No text stands for an empty place, so that gets the name of a file.
+pub fn place_text(instance: &Instance, place: &Place) -> String {
     let target = &instance.target;
-    if operand.place.is_empty() {
+    if place.is_empty() {
         return target
             .files
             .values()
@@ -57,5 +59,5 @@ fn place_text(instance: &Instance, operand: &Operand) -> String {
                 .join("|"),
         }
     };
-    operand.place.shapes().iter().map(text).join("|")
+    place.shapes().iter().map(text).join("|")
 }

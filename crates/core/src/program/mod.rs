@@ -88,7 +88,17 @@ pub struct InstData {
     pub block: Block,
     /// The position in the block's `code`, which also counts `copy` lines.
     pub line: usize,
+    /// The whole line.
     pub text: String,
+    pub annotations: Option<Box<Annotations>>,
+}
+
+/// What a line says only to people.
+#[derive(Clone, Debug)]
+pub struct Annotations {
+    /// Each with its `#`.
+    pub immediates: Vec<String>,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -226,6 +236,15 @@ impl Program {
 }
 
 impl InstData {
+    pub fn immediates(&self) -> impl Iterator<Item = &str> {
+        let all = self.annotations.iter().flat_map(|own| &own.immediates);
+        all.map(String::as_str)
+    }
+
+    pub fn comment(&self) -> Option<&str> {
+        self.annotations.as_ref()?.comment.as_deref()
+    }
+
     /// The value of a form's operand: `None` for `_` as a use, and for a temp.
     pub fn operand_value(&self, operand: usize) -> Option<Value> {
         checkpoint(1);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
 
-use super::{Block, Frozen, StatedOrder};
+use super::{Annotations, Block, Frozen, StatedOrder};
 use crate::cost::Frequency;
 use crate::target::{OpId, TypeId};
 
@@ -40,6 +40,7 @@ pub struct SourceLine<'a> {
     pub defs: Vec<(Mention<'a>, Option<TypeId>)>,
     pub uses: Vec<Mention<'a>>,
     pub text: String,
+    pub annotations: Option<Box<Annotations>>,
 }
 
 #[derive(Debug)]

@@ -262,6 +262,7 @@ impl<'a> Renamer<'_, 'a> {
                 block,
                 line,
                 text: code.text.clone(),
+                annotations: code.annotations.clone(),
             });
             self.program.blocks[block].insts.push(inst);
         }

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
+use oa_core::budget::checkpoint;
 
+use super::bundle::{Bundle, Piece};
 use super::intervals::{HintSite, Intervals, Var};
 use super::registers::{Register, RegisterMask};
-use super::timeline::{Point, Span, covers};
+use super::timeline::Point;
 
 #[derive(Default)]
 pub struct RegisterAssignment {
@@ -18,15 +20,22 @@ pub struct RegisterAssignment {
 }
 
 impl RegisterAssignment {
-    pub fn assign(&mut self, var: Var, spans: &[Span], register: Register) {
-        self.stays[var].extend(spans.iter().map(|span| (span.start, (span.end, register))));
-        self.touched.insert(register);
+    pub fn assign(&mut self, bundle: &Bundle, register: Register) {
+        for piece in &bundle.pieces {
+            let own = piece.at(register).expect("the bundle fits there");
+            let stays = piece.spans.iter().map(|span| (span.start, (span.end, own)));
+            self.stays[piece.var].extend(stays);
+            for cell in own..own + piece.width {
+                self.touched.insert(cell);
+            }
+        }
     }
 
-    /// Undoes `assign` with the same spans.
-    pub fn unassign(&mut self, var: Var, spans: &[Span]) {
-        for span in spans {
-            self.stays[var].remove(&span.start);
+    pub fn unassign(&mut self, bundle: &Bundle) {
+        for piece in &bundle.pieces {
+            for span in &piece.spans {
+                self.stays[piece.var].remove(&span.start);
+            }
         }
     }
 
@@ -40,37 +49,44 @@ impl RegisterAssignment {
         }
     }
 
-    /// The save cost that using the register would add.
-    pub fn save_price(&self, intervals: &Intervals, register: Register) -> f64 {
-        if self.touched.contains(register) {
-            0.0
-        } else {
-            intervals.save_prices[register]
-        }
+    /// The save cost that it would add to use these lanes, counted from the register.
+    pub fn save_price(&self, intervals: &Intervals, lanes: &[isize], register: Register) -> f64 {
+        let cells = lanes
+            .iter()
+            .filter_map(|&lane| register.checked_add_signed(lane));
+        let untouched = cells.filter(|&cell| !self.touched.contains(cell));
+        untouched
+            .filter_map(|cell| intervals.save_prices.get(cell))
+            .sum()
     }
 
-    /// For each register, the cost of the copies that are saved if the variable is there at these
-    /// points.
-    pub fn savings(&self, intervals: &Intervals, var: Var, spans: &[Span]) -> Vec<f64> {
+    /// For each register, the cost of the copies that are saved if the bundle is there.
+    pub fn savings(&self, intervals: &Intervals, bundle: &Bundle) -> Vec<f64> {
         let timeline = intervals.timeline;
-        let hinted = intervals
-            .hints_in(var, spans)
-            .map(|hint| (hint.partner, hint.freq));
-        let cuts = spans.iter().flat_map(|span| {
-            [
-                (span.start, span.start.saturating_sub(1)),
-                (span.end, span.end),
-            ]
-        });
-        let cuts = cuts.filter(|&(cut, _)| !timeline.starts_block(cut));
-        let mut savings = vec![0.0; intervals.save_prices.len()];
-        for (site, freq) in
-            hinted.chain(cuts.map(|(cut, beside)| (HintSite::Of(var, beside), timeline.freq(cut))))
+        let mut savings = vec![0.0; intervals.count()];
+        checkpoint(savings.len() / 8);
+        for Piece {
+            var, offset, spans, ..
+        } in &bundle.pieces
         {
-            let is_inside =
-                matches!(site, HintSite::Of(other, point) if other == var && covers(spans, point));
-            if !is_inside && let Some(register) = self.register(site) {
-                savings[register] += freq * intervals.copy_cost;
+            let hints = intervals.hints_in(*var, spans);
+            let hinted = hints.map(|hint| (hint.partner, hint.freq));
+            let cuts = spans.iter().flat_map(|span| {
+                [
+                    (span.start, span.start.saturating_sub(1)),
+                    (span.end, span.end),
+                ]
+            });
+            let cuts = cuts.filter(|&(cut, _)| !timeline.starts_block(cut));
+            let cuts = cuts.map(|(cut, beside)| (HintSite::Of(*var, beside), timeline.freq(cut)));
+            for (site, freq) in hinted.chain(cuts) {
+                if !matches!(site, HintSite::Of(other, point) if bundle.has(other, point))
+                    && let Some(there) = self.register(site)
+                    && let Some(register) = there.checked_add_signed(-offset)
+                    && let Some(saving) = savings.get_mut(register)
+                {
+                    *saving += freq * intervals.variables[*var].copy_cost;
+                }
             }
         }
         savings

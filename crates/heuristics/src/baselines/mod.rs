@@ -1,14 +1,16 @@
 //! Baselines: the allocators that compilers use, behind one interface. They prove nothing.
 //!
-//! [`lowering`] restates an instance for a classical machine. Each of our three allocators then
-//! gives registers to the [`intervals`] of one file at a time, and [`rewrite`] turns that into
-//! code. regalloc2 writes its own code.
+//! [`lowering`] chooses forms and banks. Each of our three allocators then gives registers to the
+//! [`bundle`]s of one file's [`intervals`] at a time, and [`rewrite`] turns that into code. regalloc2
+//! writes its own code.
 
 mod assignment;
+mod bundle;
 mod colouring;
 mod intervals;
 mod linear_scan;
 mod lowering;
+mod matrix;
 mod priority;
 mod regalloc2;
 mod registers;
@@ -32,6 +34,14 @@ pub enum Baseline {
     Regalloc2,
 }
 
+/// The machines that a baseline takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Values are single registers of one file. Operands may be fixed, tied or written early.
+    Classical,
+    Any,
+}
+
 /// Why a baseline has no allocation.
 pub enum Failure {
     Stopped,
@@ -47,16 +57,24 @@ impl From<Stopped> for Failure {
 
 const COMPETING_OPERANDS: Failure =
     Failure::Unsupported("operands that compete for the same registers");
-const NO_MOVE: Failure =
-    Failure::Unsupported("a register file without direct copies, spills and reloads");
+const NO_ROOM: Failure = Failure::Unsupported("a file that is too full, and has no stack");
 
 /// Gives registers to the variables of one file. Each use must get one; elsewhere a variable may go
 /// without.
 type Allocator = fn(&Intervals, &Budget) -> Result<RegisterAssignment, Failure>;
 
-pub fn run(baseline: Baseline, task: &Task, budget: &Budget) -> Result<Allocation, Failure> {
+/// regalloc2 takes only classical machines.
+pub fn run(
+    baseline: Baseline,
+    reach: Reach,
+    task: &Task,
+    budget: &Budget,
+) -> Result<Allocation, Failure> {
     budget.spend(0)?;
-    let lowered = Lowered::new(task)?;
+    let lowered = match baseline {
+        Baseline::Regalloc2 => Lowered::new(task, Reach::Classical)?,
+        _ => Lowered::new(task, reach)?,
+    };
     match baseline {
         Baseline::LinearScan => allocate(&lowered, linear_scan::allocate, budget),
         Baseline::Colouring => allocate(&lowered, colouring::allocate, budget),
@@ -74,7 +92,10 @@ fn allocate(
     let mut files = Vec::new();
     for file in lowered.task.target.files.keys() {
         let intervals = Intervals::new(lowered, &timeline, file);
-        let assignment = allocator(&intervals, budget)?;
+        let assignment = match allocator(&intervals, budget) {
+            Err(Failure::Unsupported(_)) if intervals.has_unspillable() => return Err(NO_ROOM),
+            assignment => assignment?,
+        };
         files.push((intervals, assignment));
     }
     rewrite::rewrite(lowered, &timeline, &files, budget)

@@ -1,46 +1,43 @@
-//! Sets of single registers of one file.
+//! Sets of registers of one file. A wide location goes by its first register.
 
 use std::ops::{BitAnd, BitOr, Sub};
+use std::rc::Rc;
 
-use fixedbitset::FixedBitSet;
+use fixedbitset::{Block, FixedBitSet};
+use oa_core::budget::checkpoint;
 use oa_core::target::{FileId, Location, Place, RegisterSet};
 
 /// A register's number in its file.
 pub type Register = usize;
 
-/// Every mask has room for [`Self::LIMIT`] registers, so that equal sets compare equal.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RegisterMask(FixedBitSet);
+const BITS: usize = Block::BITS as usize;
 
-impl Default for RegisterMask {
-    fn default() -> Self {
-        Self(FixedBitSet::with_capacity(Self::LIMIT))
-    }
-}
+/// Shared until it changes, since most operands in a file of thousands have the same.
+#[derive(Clone, Debug, Default)]
+pub struct RegisterMask(Rc<FixedBitSet>);
 
 impl RegisterMask {
-    pub const LIMIT: usize = 128;
-
     pub fn insert(&mut self, register: Register) {
-        self.0.insert(register);
+        Rc::make_mut(&mut self.0).grow_and_insert(register);
     }
 
-    pub fn of_place(place: &Place, file: FileId) -> Self {
-        let shapes = place
-            .shapes()
-            .iter()
-            .filter(|shape| shape.file == file && shape.width == 1);
-        shapes
-            .flat_map(|shape| shape.locations().take(Self::LIMIT))
-            .collect()
+    pub fn remove(&mut self, register: Register) {
+        if self.contains(register) {
+            Rc::make_mut(&mut self.0).remove(register);
+        }
+    }
+
+    /// The place's locations in a bank of a finite file.
+    pub fn of_place(place: &Place, bank: Location) -> Self {
+        let shapes = place.shapes().iter().filter(|shape| shape.at(0) == bank);
+        let locations = shapes.flat_map(|shape| shape.locations());
+        locations.map(|at| at.start as Register).collect()
     }
 
     pub fn of_set(set: &RegisterSet, file: FileId) -> Self {
-        set.runs()
-            .iter()
-            .filter(|run| run.file == file)
-            .flat_map(|run| run.registers())
-            .collect()
+        let runs = set.runs().iter().filter(|run| run.file == file);
+        let registers = runs.flat_map(|run| run.registers());
+        registers.map(|at| at.start as Register).collect()
     }
 
     pub fn contains(&self, register: Register) -> bool {
@@ -48,7 +45,11 @@ impl RegisterMask {
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        self.0.is_superset(&other.0)
+        Rc::ptr_eq(&self.0, &other.0) || self.0.is_superset(&other.0)
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        !self.0.is_disjoint(&other.0)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,22 +60,49 @@ impl RegisterMask {
         self.0.count_ones(..)
     }
 
-    /// How many registers both have.
-    pub fn shared(&self, other: &Self) -> usize {
-        self.0.intersection_count(&other.0)
+    /// One more than the highest.
+    pub fn end(&self) -> Register {
+        self.0.maximum().map_or(0, |last| last + 1)
     }
 
     /// The register of a set of one.
     pub fn single(&self) -> Option<Register> {
-        if self.len() == 1 {
-            self.0.minimum()
-        } else {
-            None
-        }
+        let mut registers = self.iter();
+        registers.next().filter(|_| registers.next().is_none())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Register> {
         self.0.ones()
+    }
+
+    /// Each register so much higher, less those that would be below 0.
+    pub fn shifted(&self, distance: isize) -> Self {
+        if distance == 0 {
+            return self.clone();
+        }
+        let (blocks, length) = (
+            self.0.as_slice(),
+            self.end().saturating_add_signed(distance),
+        );
+        checkpoint(blocks.len());
+        let block = |index: isize| {
+            let index = usize::try_from(index).ok();
+            index.and_then(|own| blocks.get(own)).copied().unwrap_or(0)
+        };
+        let (whole, rest) = (
+            distance.div_euclid(BITS as isize),
+            distance.rem_euclid(BITS as isize) as u32,
+        );
+        let shifted = (0..length.div_ceil(BITS) as isize).map(|index| {
+            let carried = block(index - whole - 1).unbounded_shr(Block::BITS - rest);
+            block(index - whole) << rest | carried
+        });
+        Self(FixedBitSet::with_capacity_and_blocks(length, shifted).into())
+    }
+
+    /// All the registers of the runs that start at these.
+    pub fn widened(&self, width: usize) -> Self {
+        (1..width).fold(self.clone(), |all, lane| all | &self.shifted(lane as isize))
     }
 }
 
@@ -82,24 +110,27 @@ pub fn location(file: FileId, register: Register) -> Location {
     Location::register(file, register as u32)
 }
 
-impl FromIterator<Register> for RegisterMask {
-    fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
-        let mut mask = Self::default();
-        mask.0.extend(
-            registers
-                .into_iter()
-                .filter(|&register| register < Self::LIMIT),
-        );
-        mask
+/// The location of a bank that starts at a register.
+pub fn located(bank: Location, register: Register) -> Location {
+    Location {
+        start: register as u32,
+        ..bank
     }
 }
 
-impl FromIterator<Location> for RegisterMask {
-    fn from_iter<I: IntoIterator<Item = Location>>(locations: I) -> Self {
-        locations
-            .into_iter()
-            .map(|location| location.start as Register)
-            .collect()
+impl PartialEq for RegisterMask {
+    fn eq(&self, other: &Self) -> bool {
+        self.includes(other) && other.includes(self)
+    }
+}
+
+impl FromIterator<Register> for RegisterMask {
+    fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
+        let mut set = FixedBitSet::new();
+        for register in registers {
+            set.grow_and_insert(register);
+        }
+        Self(set.into())
     }
 }
 
@@ -107,7 +138,9 @@ impl BitAnd<&Self> for RegisterMask {
     type Output = Self;
 
     fn bitand(mut self, other: &Self) -> Self {
-        self.0.intersect_with(&other.0);
+        if !other.includes(&self) {
+            Rc::make_mut(&mut self.0).intersect_with(&other.0);
+        }
         self
     }
 }
@@ -116,7 +149,9 @@ impl BitOr<&Self> for RegisterMask {
     type Output = Self;
 
     fn bitor(mut self, other: &Self) -> Self {
-        self.0.union_with(&other.0);
+        if !self.includes(other) {
+            Rc::make_mut(&mut self.0).union_with(&other.0);
+        }
         self
     }
 }
@@ -125,7 +160,7 @@ impl Sub<&Self> for RegisterMask {
     type Output = Self;
 
     fn sub(mut self, other: &Self) -> Self {
-        self.0.difference_with(&other.0);
+        Rc::make_mut(&mut self.0).difference_with(&other.0);
         self
     }
 }

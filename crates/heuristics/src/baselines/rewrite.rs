@@ -12,14 +12,16 @@ use oa_core::cost::Frequency;
 use oa_core::program::{Block, Frozen, Inst, Value};
 use oa_core::target::{Location, Move, RegisterSet};
 
+use super::Failure;
 use super::assignment::RegisterAssignment;
 use super::intervals::{HintSite, Intervals};
 use super::lowering::{Lowered, LoweredInst, OperandRole};
-use super::registers::location;
+use super::registers::{located, location};
 use super::slots::add_slots;
 use super::timeline::{CLOBBER, Point, Timeline, covers};
-use super::{Failure, NO_MOVE};
 use crate::shuffle::{Goal, NoForesight, Shuffler};
+
+const STUCK: Failure = Failure::Unsupported("copies that it finds no moves for");
 
 /// Stores each value where it leaves its register. If that is more often than it is defined, starts
 /// again and stores it once, after its def.
@@ -165,9 +167,9 @@ impl Rewriter<'_> {
             .iter()
             .enumerate()
             .map(|(position, operand)| {
-                let (intervals, assignment) = &self.files[operand.file.index()];
-                Some(location(
-                    operand.file,
+                let (intervals, assignment) = &self.files[operand.bank.file.index()];
+                Some(located(
+                    operand.bank,
                     assignment.register(intervals.sites[&(inst, position)])?,
                 ))
             });
@@ -181,8 +183,8 @@ impl Rewriter<'_> {
     }
 
     fn is_live(&self, value: Value, point: Point) -> bool {
-        self.lowered.file_of[value].is_some_and(|file| {
-            let intervals = &self.files[file.index()].0;
+        self.lowered.home[value].is_some_and(|home| {
+            let intervals = &self.files[home.file.index()].0;
             intervals.var_of[value]
                 .is_some_and(|var| covers(&intervals.variables[var].spans, point))
         })
@@ -197,20 +199,20 @@ impl Rewriter<'_> {
     ) -> Result<Vec<Held>, Failure> {
         let mut copies = Vec::new();
         for &value in live {
-            let Some(file) = self.lowered.file_of[value] else {
+            let Some(home) = self.lowered.home[value] else {
                 continue;
             };
-            let (intervals, assignment) = &self.files[file.index()];
+            let (intervals, assignment) = &self.files[home.file.index()];
             let Some(var) = intervals.var_of[value] else {
                 continue;
             };
             match assignment.register(HintSite::Of(var, point)) {
-                Some(register) => copies.push((location(file, register), value)),
+                Some(register) => copies.push((located(home, register), value)),
                 None if intervals.variables[var].remat_cost.is_none() => _ = stored.insert(value),
                 None => {}
             }
             if stored.contains(&value) {
-                copies.push((self.slots[value].ok_or(NO_MOVE)?, value));
+                copies.push((self.slots[value].ok_or(STUCK)?, value));
             }
         }
         Ok(copies)
@@ -236,9 +238,15 @@ impl Rewriter<'_> {
                 frozen: Frozen::NOTHING,
             },
         );
-        self.shuffler
+        let shuffler = &mut self.shuffler;
+        if shuffler
             .shuffle(state, &goal, &NoForesight, steps)
-            .ok_or(NO_MOVE)?;
+            .is_none()
+        {
+            shuffler
+                .rearrange(state, &goal, &NoForesight, steps)
+                .ok_or(STUCK)?;
+        }
         for step in &steps[first..] {
             if let Action::Move {
                 value: Some(value), ..

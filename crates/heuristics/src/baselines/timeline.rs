@@ -102,6 +102,21 @@ pub fn covers(spans: &[Span], point: Point) -> bool {
         .is_some_and(|span| span.start <= point)
 }
 
+/// A sorted list less some sorted spans within it.
+pub fn without(spans: &[Span], holes: &[Span]) -> Vec<Span> {
+    let (mut rest, mut holes) = (Vec::new(), holes.iter().peekable());
+    for span in spans {
+        let mut start = span.start;
+        while let Some(hole) = holes.next_if(|hole| hole.start < span.end) {
+            rest.push(start..hole.start);
+            start = hole.end;
+        }
+        rest.push(start..span.end);
+    }
+    rest.retain(|span| !span.is_empty());
+    rest
+}
+
 /// The first point in both of two sorted lists.
 pub fn first_overlap(a: &[Span], b: &[Span]) -> Option<Point> {
     a.iter()

@@ -38,6 +38,7 @@ pub fn reduce_command(instance: &Path, contender: &Contender, rules: &Rules) -> 
             .iter()
             .flat_map(|list| ["--reserve".into(), list.clone()]),
     );
+    words.extend(["-o".into(), "small.json".into()]);
     // The dot keeps a name from passing for an option.
     words.push(Path::new(".").join(instance).to_str()?.into());
     shlex::try_join(words.iter().map(String::as_str)).ok()

@@ -29,7 +29,7 @@ struct Claimed {
     infeasible: u64,
     /// Those above 0.
     lower_bounds: u64,
-    /// The heuristics' allocations are not stored.
+    /// Our heuristics' allocations are not stored.
     heuristic_costs: u64,
     regrets: u64,
 }
@@ -51,7 +51,9 @@ impl ClaimCounts {
             false => &mut claimed.lower_bounds,
         };
         *bounds += u64::from(record.lower_bound > Some(0.0));
-        claimed.heuristic_costs += record.heuristics.values().flatten().count() as u64;
+        let stored = record.stored.iter().flatten().count();
+        verified.allocations += stored as u64;
+        claimed.heuristic_costs += (record.heuristics.values().flatten().count() - stored) as u64;
         claimed.regrets += record
             .regret
             .iter()

@@ -187,6 +187,8 @@ fn run(
         jobs: jobs.clamp(1, paths.len()),
         has_arrays: options.format == ShardFormat::Npz,
         cluster: cluster.as_deref(),
+        stored_engines: oa_host::stored::engines(&paths, recipe.settings.kind()),
+        warn: &warn,
         on_input: &on_input,
     };
     let instances = paths

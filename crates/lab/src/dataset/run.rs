@@ -1,6 +1,7 @@
 //! Labels many instances at once. One thread reads them in order, so the first of several
 //! duplicates is the one kept.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::mpsc::{Sender, channel, sync_channel};
@@ -41,6 +42,9 @@ pub struct LabelRun<'a> {
     pub jobs: usize,
     pub has_arrays: bool,
     pub cluster: Option<&'a dyn Cluster>,
+    /// Those that have stored solutions beside the inputs.
+    pub stored_engines: BTreeSet<String>,
+    pub warn: &'a (dyn Fn(String) + Sync),
     /// Told of each input that is dealt with, and why it has no record if that is a fault.
     pub on_input: &'a (dyn Fn(&Path, Option<&str>) + Sync),
 }
@@ -206,7 +210,7 @@ impl LabelRun<'_> {
         pending: &Pending,
         receipts: &Sender<Receipt<'p>>,
     ) {
-        let outcome = caught(|| self.line(&instance))
+        let outcome = caught(|| self.line_with_stored(path, &instance))
             .unwrap_or_else(|panic| Ok(Err(Diagnostic::internal(panic))));
         let fault = outcome.as_ref().ok().and_then(|line| line.as_ref().err());
         if self.labeller.stop.is_spent() && !fault.is_some_and(Diagnostic::is_internal) {
@@ -224,6 +228,22 @@ impl LabelRun<'_> {
             )),
         };
         receipts.send(receipt).expect("the receiver outlives this");
+    }
+
+    fn line_with_stored(
+        &self,
+        path: &Path,
+        instance: &Instance,
+    ) -> Result<Result<String, Diagnostic>, String> {
+        match self.line(instance)? {
+            Ok(line) if !self.stored_engines.is_empty() => {
+                let (mut record, settings) = (Record::parse(&line)?, self.labeller.settings);
+                let added =
+                    record.add_stored((path, instance), &self.stored_engines, settings, self.warn);
+                Ok(added.map(|()| record.line()))
+            }
+            line => Ok(line),
+        }
     }
 
     /// What comes from another machine is checked again here.

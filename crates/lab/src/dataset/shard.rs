@@ -45,7 +45,7 @@ enum Column {
 
 /// The last so many are there only in a set with certificates.
 const CERTIFIED_COLUMNS: usize = 3;
-const COLUMNS: [(&str, Column); 18] = [
+const COLUMNS: [(&str, Column); 19] = [
     ("format", Column::Integer),
     ("hash", Column::Text),
     ("name", Column::Text),
@@ -61,6 +61,7 @@ const COLUMNS: [(&str, Column); 18] = [
     ("provenance", Column::Json),
     ("instance", Column::Json),
     ("solution", Column::Json),
+    ("stored", Column::Json),
     ("certified", Column::Flag),
     ("certified_bound", Column::Number),
     ("certificate", Column::Json),

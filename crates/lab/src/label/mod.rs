@@ -2,6 +2,7 @@
 
 mod record;
 mod regret;
+mod stored;
 mod variants;
 
 use std::collections::BTreeMap;
@@ -149,6 +150,7 @@ impl Labeller<'_> {
                 .certificate()
                 .map(|own| RawValue::from_string(own.to_json()).expect("a certificate is JSON")),
             heuristics,
+            stored: None,
             regret,
             provenance: Provenance::new(self.settings, solution),
             instance: RawValue::from_string(instance.to_json()).expect("an instance is JSON"),

@@ -39,6 +39,9 @@ pub struct Record {
     pub provenance: Provenance,
     pub instance: Box<RawValue>,
     pub solution: Box<RawValue>,
+    /// By engine, the solutions that lay beside the instance.
+    #[serde(default)]
+    pub stored: Option<BTreeMap<String, Box<RawValue>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate: Option<Box<RawValue>>,
 }
@@ -171,6 +174,7 @@ impl Record {
         {
             check(&instance, &solution).map_err(|fault| fault.to_string())?;
         }
+        self.verify_stored(&instance, settings)?;
         let certified = self.confirm(&instance, &solution)?;
         let stated = (
             solution.status.name(),

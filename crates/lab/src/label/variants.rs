@@ -140,6 +140,7 @@ pub fn in_memory_at(instance: &Instance, value: Value, site: Site) -> Instance {
             block,
             line: 0,
             text: String::new(),
+            annotations: None,
         },
     );
     variant

@@ -34,6 +34,8 @@ pub struct Block {
 pub struct Instruction {
     pub id: u32,
     pub opcode: String,
+    /// With debug information, its file and line.
+    pub source: Option<String>,
     #[serde(default)]
     pub kind: Kind,
     /// Neither atomic, nor a load or store of less than its register.

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::description::{Bank, Block, Instruction, Operand, Selected};
 use super::mappings::mappings_of;
-use crate::document::{Origin, document, unused};
+use crate::document::{Origin, add_source, document, unused};
 use crate::{Costs, Obstacle};
 
 /// High enough for the table to price forms at fractions of a move.
@@ -77,7 +77,15 @@ impl<'a> BankTranslation<'a> {
             ops.entry(name.clone()).or_insert(op);
             name.clone()
         });
-        let program = program(fast, op_names, costs);
+        let mut program = program(fast, op_names, costs);
+        if origin.is_some() {
+            for (index, block) in fast.blocks.iter().enumerate() {
+                for (line, instruction) in block.kept().enumerate() {
+                    let line = &mut program["blocks"][index]["code"][line];
+                    add_source(line, instruction.source.as_deref());
+                }
+            }
+        }
         let files =
             Map::from_iter(Bank::ALL.map(|bank| (bank.name().into(), json!({ "count": 32 }))));
         let moves = Bank::ALL

@@ -9,7 +9,7 @@ mod schedule;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use contest::Contest;
@@ -24,10 +24,11 @@ use sha2::{Digest, Sha256};
 
 use crate::clang::plan::{ClangPlan, Work};
 use crate::clang::toolchain::Toolchain;
-use crate::clang::{Invocation, Job};
+use crate::clang::{Driver, Invocation, Job};
 use crate::costs::Pricing;
 
 pub struct CompileOptions {
+    pub driver: Driver,
     /// Select banks for GlobalISel, and leave the registers to LLVM.
     pub banks: bool,
     /// Also choose the order of instructions.
@@ -47,20 +48,23 @@ pub struct CompileOptions {
     pub executable: Executable,
 }
 
-/// `words` are clang's arguments, and the exit status is its own.
+/// `words` are the driver's arguments, and the exit status is its own.
 pub fn compile(
     words: &[OsString],
     options: &CompileOptions,
     observer: ProgressObserver,
 ) -> Result<ExitStatus, Diagnostic> {
     let (pricing, toolchain) = (Pricing::named(&options.cost)?, Toolchain::find()?);
-    let plan = ClangPlan::new(&toolchain, words, options.banks)?;
+    let plan = match options.driver {
+        Driver::Clang => ClangPlan::new(&toolchain, words, options.banks)?,
+        Driver::Llc => ClangPlan::of_llc(words, options.banks)?,
+    };
     guard_files(words, options, &plan)?;
     if let Work::Bypass(reason) = plan.work {
         observer(Progress::Note(&format!("optimal-alloc: note: {reason}")));
     }
     if plan.work != Work::Allocate {
-        let status = Command::new(&toolchain.clang).args(words).status();
+        let status = options.driver.command(&toolchain)?.args(words).status();
         return status.map_err(|error| toolchain.unrunnable(&error));
     }
 
@@ -79,7 +83,9 @@ pub fn compile(
     let invocation = Invocation {
         toolchain: &toolchain,
         executable: &options.executable,
+        driver: options.driver,
         words,
+        directory: None,
         banks: options.banks,
         reorder: options.reorder,
         pricing,

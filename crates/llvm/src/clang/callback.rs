@@ -102,5 +102,9 @@ fn answer(
     match &request.job {
         Job::Import(job) => job.run(function, &translated).map_err(Failure::Refusal),
         Job::Compile(job) => Ok(job.run(&translated, start)),
+        Job::Duel(job) => match job.run(&translated) {
+            Ok(answer) => answer.map_err(Failure::Obstacle),
+            Err(error) => Err(Failure::Internal(error.message().into())),
+        },
     }
 }

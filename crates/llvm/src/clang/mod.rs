@@ -8,6 +8,7 @@ pub mod toolchain;
 pub mod translated;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::Instant;
 
@@ -25,11 +26,13 @@ use crate::cc::CompileJob;
 use crate::costs::Pricing;
 use crate::document::Origin;
 use crate::import::ImportJob;
+use crate::reduce::DuelJob;
 
 /// The subcommand that must call [`callback`].
 pub const CALLBACK: &str = "llvm-function";
 /// The targets, register classes and kinds of instruction that the plugin takes.
 const MODELLED: &str = include_str!("../../plugin/modelled.json");
+pub const RIVALS: [&str; 3] = ["greedy", "basic", "pbqp"];
 /// What GlobalISel cannot compile is left to SelectionDAG.
 const GLOBAL_ISEL: [&str; 3] = [
     "-global-isel=1",
@@ -55,30 +58,51 @@ struct Request {
 pub enum Job {
     Import(ImportJob),
     Compile(CompileJob),
+    Duel(DuelJob),
 }
 
 impl Job {
     fn origin(&self) -> Option<&Origin> {
         match self {
             Self::Import(job) => Some(&job.origin),
-            Self::Compile(_) => None,
+            Self::Compile(_) | Self::Duel(_) => None,
         }
     }
 
     /// LLVM's allocators that the plugin runs first.
-    fn rivals(&self) -> &'static [&'static str] {
+    fn rivals(&self) -> Vec<String> {
         match self {
-            Self::Import(_) => &["greedy", "basic", "pbqp"],
-            Self::Compile(_) => &["greedy"],
+            Self::Import(_) => RIVALS.map(Into::into).into(),
+            Self::Compile(_) => vec!["greedy".into()],
+            Self::Duel(job) => vec![job.rival.clone()],
         }
     }
 }
 
-/// One run of clang with the plugin.
+/// The program that loads the plugin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Driver {
+    Clang,
+    Llc,
+}
+
+impl Driver {
+    pub fn command(self, toolchain: &Toolchain) -> Result<Command, Diagnostic> {
+        match self {
+            Self::Clang => Ok(Command::new(&toolchain.clang)),
+            Self::Llc => toolchain.command("llc"),
+        }
+    }
+}
+
+/// One run of clang or `llc` with the plugin.
 pub struct Invocation<'a> {
     pub toolchain: &'a Toolchain,
     pub executable: &'a Executable,
+    pub driver: Driver,
     pub words: &'a [OsString],
+    /// Where it runs, if not here.
+    pub directory: Option<&'a Path>,
     pub banks: bool,
     pub reorder: bool,
     pub pricing: Pricing,
@@ -109,15 +133,21 @@ impl Invocation<'_> {
             reorder: self.reorder,
             wants_heat: matches!(&self.job, Job::Compile(job) if job.file_limit.is_some()),
             modelled: serde_json::from_str(MODELLED).expect("the list is JSON"),
-            rivals: self.job.rivals().iter().map(|&name| name.into()).collect(),
+            rivals: self.job.rivals(),
             command: command.map(|word| word.to_string_lossy().into()).collect(),
             pricing: self.pricing,
             job: self.job,
         };
         exchange.write("request", &request)?;
 
-        let mut clang = Command::new(&self.toolchain.clang);
-        clang.args(["-Xclang", "-load", "-Xclang"]).arg(plugin);
+        let mut clang = self.driver.command(self.toolchain)?;
+        match self.driver {
+            Driver::Clang => clang.args(["-Xclang", "-load", "-Xclang"]).arg(plugin),
+            Driver::Llc => clang.arg("-load").arg(plugin),
+        };
+        if let Some(directory) = self.directory {
+            clang.current_dir(directory);
+        }
         if self.banks {
             for flag in GLOBAL_ISEL {
                 clang.args(["-Xclang", "-mllvm", "-Xclang", flag]);

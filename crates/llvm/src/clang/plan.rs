@@ -1,6 +1,8 @@
 //! What clang would do with its arguments, as it says under `-###`.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
 
@@ -10,6 +12,7 @@ use oa_host::refusal;
 
 use super::toolchain::Toolchain;
 
+const UNOPTIMISED: &str = "without optimisation, LLVM allocates by itself";
 const READING_FLAGS: [&str; 5] = [
     "-include",
     "-imacros",
@@ -64,6 +67,34 @@ impl ClangPlan {
         Ok(Self { jobs, work })
     }
 
+    /// `llc` is one job, and optimises unless it is told not to.
+    pub fn of_llc(words: &[OsString], banks: bool) -> Result<Self, Diagnostic> {
+        if banks {
+            return Err(refusal(
+                "`llc` does not take `--banks`",
+                "give the IR to `cc --banks`",
+            ));
+        }
+        let mut job = vec!["llc".to_owned()];
+        for word in words.iter().map(|word| word.to_string_lossy()) {
+            match word.trim_start_matches('-').strip_prefix("o=") {
+                Some(output) => job.extend(["-o".into(), output.into()]),
+                None => job.push(word.into()),
+            }
+        }
+        let level = job
+            .iter()
+            .rfind(|word| word.starts_with("-O") || word.starts_with("--O"));
+        let work = match level {
+            Some(level) if level.ends_with('0') => Work::Bypass(UNOPTIMISED),
+            _ => Work::Allocate,
+        };
+        Ok(Self {
+            jobs: vec![job],
+            work,
+        })
+    }
+
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
         let names_output =
             |flag: &str| flag == "-o" || flag.ends_with("-file") || flag.ends_with("-output");
@@ -80,6 +111,66 @@ impl ClangPlan {
             .flat_map(|job| inputs_of(job))
             .map(Path::new)
     }
+}
+
+pub fn is_ir(source: &Path) -> bool {
+    let extension = source.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("ll") || extension.eq_ignore_ascii_case("bc")
+}
+
+/// What compiles one file, less what to make of it. The user's flags have the last word over those
+/// of the file's project.
+pub fn source_words(
+    source: &Path,
+    target: Option<&str>,
+    projects: &[OsString],
+    users: &[OsString],
+) -> Vec<OsString> {
+    let mut words = [&["-O2".into()], projects].concat();
+    if let Some(triple) = target {
+        words.push(format!("--target={}", triple.trim().to_lowercase()).into());
+    } else if let Some(triple) = triple_in(source) {
+        words.push(format!("--target={triple}").into());
+    }
+    // IR is taken as it is, not optimised again.
+    if is_ir(source) {
+        words.extend(["-Xclang", "-disable-llvm-passes"].map(Into::into));
+        words.extend(["-Wno-override-module", "-x", "ir"].map(Into::into));
+    }
+    words.extend(users.iter().cloned());
+    words.push(source.into());
+    words
+}
+
+/// Clang would compile IR for its own default, whatever that says.
+fn triple_in(source: &Path) -> Option<String> {
+    if !source.extension()?.eq_ignore_ascii_case("ll") || !source.is_file() {
+        return None;
+    }
+    let lines = BufReader::new(File::open(source).ok()?).lines();
+    let mut lines = lines.map_while(Result::ok);
+    let line = lines.find(|line| line.trim_start().starts_with("target triple"))?;
+    Some(line.split('"').nth(1)?.into())
+}
+
+/// Drops the flags that clang says it does not know, such as those that only GCC has.
+pub fn without_rejected(
+    toolchain: &Toolchain,
+    mut flags: Vec<OsString>,
+    source: &Path,
+    directory: &Path,
+) -> Vec<OsString> {
+    let mut clang = Command::new(&toolchain.clang);
+    clang.args(["-###", "-c"]).args(&flags).arg(source);
+    if let Ok(output) = clang.current_dir(directory).output() {
+        let text = String::from_utf8_lossy(&output.stderr);
+        let errors = text.lines().filter(|line| line.contains("error: un"));
+        let rejected = errors
+            .filter_map(|line| line.split('\'').nth(1))
+            .collect_vec();
+        flags.retain(|flag| !rejected.iter().any(|own| flag == own));
+    }
+    flags
 }
 
 fn inputs_of(job: &[String]) -> Vec<&str> {
@@ -113,7 +204,7 @@ fn work_of(job: &[String]) -> Work {
     match has("-emit-obj") || has("-S") {
         _ if !has("-cc1") => Work::NoCode,
         true if is_optimised => Work::Allocate,
-        true => Work::Bypass("without optimisation, LLVM allocates by itself"),
+        true => Work::Bypass(UNOPTIMISED),
         false if job.iter().any(|own| own.starts_with("-flto")) => {
             Work::Bypass("with -flto, the linker allocates by itself")
         }

@@ -11,6 +11,7 @@ use oa_core::budget::Budget;
 use oa_core::format::Diagnostic;
 use oa_host::{pause, refusal};
 use oa_search::supervision::{Progress, ProgressObserver};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::run_until;
@@ -34,6 +35,7 @@ const SOURCES: &[(&str, &str)] = &embedded!(
     "heat.h",
     "meter.h",
     "ordering.h",
+    "parts.h",
     "phase.h",
     "pipeline.h",
     "registers.h",
@@ -45,6 +47,7 @@ const SOURCES: &[(&str, &str)] = &embedded!(
     "weights.h"
 );
 
+#[derive(Serialize, Deserialize)]
 pub struct Toolchain {
     pub clang: PathBuf,
     version: String,
@@ -127,6 +130,19 @@ impl Toolchain {
         }
     }
 
+    /// One of the programs beside clang.
+    pub fn command(&self, name: &str) -> Result<Command, Diagnostic> {
+        let program = self.clang.with_file_name(name);
+        if !program.exists() {
+            let message = format!("there is no `{}`", program.display());
+            return Err(refusal(
+                message,
+                "install LLVM's tools, on Debian by `apt install llvm-19`",
+            ));
+        }
+        Ok(Command::new(program))
+    }
+
     pub fn unrunnable(&self, error: &std::io::Error) -> Diagnostic {
         let message = format!("cannot run `{}`: {error}", self.clang.display());
         refusal(message, "check that installation of LLVM")
@@ -145,6 +161,8 @@ impl Toolchain {
             .chain([self.compiler_flags.as_str()]);
         let hash = hex::encode(&texts.fold(Sha256::new(), Digest::chain_update).finalize()[..8]);
         let folder = cache_folder().join("plugins");
+        // Clang may run in another folder.
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
         let plugin = folder.join(format!("llvm-{}-{hash}.so", self.version));
         if is_intact(&plugin) {
             return Ok(Some(plugin));

@@ -12,12 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::LlvmSolution;
+use super::{LlvmSolution, safe_name};
 use crate::clang::callback::Answer;
 use crate::clang::translated::TranslatedFunction;
 use crate::document::{Origin, import_identity};
-
-const LONGEST_STEM: usize = 120;
 
 #[derive(Serialize, Deserialize)]
 pub struct ImportJob {
@@ -94,8 +92,7 @@ impl ImportJob {
             .ok()
             .and_then(import_identity);
         let own = own.expect("an import has just written it");
-        let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-        let stem: String = function.chars().take(LONGEST_STEM).map(safe).collect();
+        let stem = safe_name(function);
         let hashed = format!("{stem}-{}", hex::encode(&Sha256::digest(&own)[..4]));
         let stems = [stem, hashed.clone()]
             .into_iter()

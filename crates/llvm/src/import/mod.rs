@@ -1,8 +1,11 @@
 //! Turns the functions of a source file into instances.
 
+mod database;
 mod job;
+mod project;
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 pub use job::ImportJob;
@@ -14,9 +17,9 @@ use oa_search::supervision::{Progress, ProgressObserver, stoppable};
 use serde::{Deserialize, Serialize};
 
 use crate::clang::log::{FunctionLog, internal_error_warning};
-use crate::clang::plan::{ClangPlan, Work};
+use crate::clang::plan::{ClangPlan, Work, source_words};
 use crate::clang::toolchain::Toolchain;
-use crate::clang::{Invocation, Job};
+use crate::clang::{Driver, Invocation, Job};
 use crate::costs::Pricing;
 use crate::document::Origin;
 
@@ -32,10 +35,13 @@ pub struct ImportOptions {
     pub reorder: bool,
     /// What to minimise: `speed`, which is the default, `size`, or the costs in a JSON file.
     pub cost: PathBuf,
-    /// The project that the instances say they come from.
+    /// The project that the instances say they come from. For a compilation database, the default is
+    /// the name of its sources' folder.
     pub project: Option<String>,
     /// More arguments for clang, which starts with `-O2`.
     pub clang_arguments: Vec<OsString>,
+    /// How many files of a compilation database are compiled at once. The default is the cores.
+    pub jobs: Option<NonZeroUsize>,
     /// Clang calls it for each function. The default is [`Executable::find`].
     pub executable: Option<Executable>,
 }
@@ -49,19 +55,34 @@ impl Default for ImportOptions {
             cost: "speed".into(),
             project: None,
             clang_arguments: Vec::new(),
+            jobs: None,
             executable: None,
         }
     }
 }
 
-/// What became of the functions of one file.
-#[derive(Clone, Debug, Serialize)]
+/// What became of the functions of one file or project.
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Import {
     /// In the order in which clang compiled them.
     pub functions: Vec<ImportedFunction>,
     /// It ended early, so functions may be missing.
     pub stopped: bool,
+    /// What the instances say they come from.
+    pub project: Option<String>,
+    /// Those of a compilation database that were left out.
+    pub failed_files: Vec<FailedFile>,
+}
+
+/// A source file that was left out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FailedFile {
+    /// The file.
+    pub path: PathBuf,
+    /// Why.
+    pub reason: String,
 }
 
 /// One function, written or left out.
@@ -92,7 +113,8 @@ pub struct LlvmSolution {
     pub obstacle: Option<String>,
 }
 
-/// Compiles a C, OpenCL or LLVM IR file, and writes each function to `out` as an instance, with
+/// Compiles a C, C++, OpenCL or LLVM IR file, or all those of a `compile_commands.json`, and writes
+/// each function to `out` as an instance, with
 /// LLVM's allocations beside it. It replaces only earlier imports of the same function, and ends
 /// early once `stop` is cancelled or its time is up. Clang prints its own messages on standard
 /// error.
@@ -117,81 +139,119 @@ pub fn import_observed(
     observer: impl Fn(Progress) + Sync,
 ) -> Result<Import, Diagnostic> {
     stoppable(stop, |stop| {
-        run(file.as_ref(), out.as_ref(), options, stop, &observer)
+        let importer = Importer {
+            options,
+            executable: Executable::given_or_found(options.executable.as_ref())?,
+            pricing: Pricing::named(&options.cost)?,
+            toolchain: &Toolchain::find()?,
+            stop,
+            observer: &observer,
+        };
+        match database::path_of(file.as_ref()) {
+            Some(database) => importer.project(&database, out.as_ref()),
+            None => importer.file(file.as_ref(), out.as_ref()),
+        }
     })
 }
 
-fn run(
-    file: &Path,
-    out: &Path,
-    options: &ImportOptions,
-    stop: &Budget,
-    observer: ProgressObserver,
-) -> Result<Import, Diagnostic> {
-    let executable = Executable::given_or_found(options.executable.as_ref())?;
-    let (pricing, toolchain) = (Pricing::named(&options.cost)?, Toolchain::find()?);
-    let source = file
-        .metadata()
-        .and_then(|_| std::path::absolute(file))
-        .map_err(|error| unopenable(file, &error))?;
-    let words = clang_words(&source, options);
-    if let Work::Bypass(reason) = ClangPlan::new(&toolchain, &words, options.banks)?.work {
-        let message = format!("nothing can be imported: {reason}");
-        return Err(refusal(message, "leave out `-O0` and `-flto`"));
+struct Importer<'a> {
+    options: &'a ImportOptions,
+    executable: Executable,
+    toolchain: &'a Toolchain,
+    pricing: Pricing,
+    stop: &'a Budget,
+    observer: ProgressObserver<'a>,
+}
+
+struct SourceFile<'a> {
+    /// What its instances call it.
+    shown: &'a Path,
+    /// Absolute.
+    path: &'a Path,
+    /// Those of its project.
+    flags: &'a [OsString],
+    directory: Option<&'a Path>,
+    project: Option<&'a str>,
+}
+
+impl Importer<'_> {
+    fn file(&self, file: &Path, out: &Path) -> Result<Import, Diagnostic> {
+        let path = file.metadata().and_then(|_| std::path::absolute(file));
+        let source = SourceFile {
+            shown: file,
+            path: &path.map_err(|error| unopenable(file, &error))?,
+            flags: &[],
+            directory: None,
+            project: self.options.project.as_deref(),
+        };
+        match self.compile(&source, out)? {
+            None => {
+                let message = format!("clang could not compile `{}`", file.display());
+                Err(refusal(message, "pass what it needs after `--`"))
+            }
+            Some(import) if import.functions.is_empty() && !import.stopped => {
+                let message = format!("`{}` has no function to allocate", file.display());
+                let hint = "name a `.c`, `.ll` or `.bc` file; \
+                            an unused `static` function, or one with `optnone` IR, gets no code";
+                Err(refusal(message, hint))
+            }
+            Some(import) => Ok(import),
+        }
     }
 
-    std::fs::create_dir_all(out).map_err(|error| unwritable(out, &error))?;
-    let canonical = source.canonicalize().unwrap_or(source);
-    let job = ImportJob {
-        origin: Origin::new(file, &canonical, options.project.clone()),
-        out: out.into(),
-    };
-    let invocation = Invocation {
-        toolchain: &toolchain,
-        executable: &executable,
-        words: &words,
-        banks: options.banks,
-        reorder: options.reorder,
-        pricing,
-        job: Job::Import(job),
-    };
-    let (status, logs) = invocation.run(stop, observer)?;
-    let functions: Vec<_> = logs.into_iter().map(ImportedFunction::new).collect();
-    for warning in functions.iter().filter_map(ImportedFunction::warning) {
-        observer(Progress::Warning(&warning));
-    }
-    match status {
-        Some(status) if !status.success() => {
-            let message = format!("clang could not compile `{}`", file.display());
-            Err(refusal(message, "pass what it needs after `--`"))
+    /// `None` if clang fails.
+    fn compile(&self, source: &SourceFile, out: &Path) -> Result<Option<Import>, Diagnostic> {
+        let options = self.options;
+        let target = options.target.as_deref();
+        let words = source_words(source.path, target, source.flags, &options.clang_arguments);
+        let words = [["-c", "-o", "/dev/null"].map(Into::into).into(), words].concat();
+        if let Work::Bypass(reason) = ClangPlan::new(self.toolchain, &words, options.banks)?.work {
+            let message = format!("nothing can be imported: {reason}");
+            return Err(refusal(message, "leave out `-O0` and `-flto`"));
         }
-        Some(_) if functions.is_empty() => {
-            let message = format!("`{}` has no function to allocate", file.display());
-            let hint = "name a `.c`, `.ll` or `.bc` file; \
-                        an unused `static` function, or one with `optnone` IR, gets no code";
-            Err(refusal(message, hint))
+
+        let created = std::fs::create_dir_all(out).and_then(|()| match source.directory {
+            Some(_) => std::path::absolute(out),
+            None => Ok(out.into()),
+        });
+        let canonical = source.path.canonicalize().unwrap_or(source.path.into());
+        let job = ImportJob {
+            origin: Origin::new(source.shown, &canonical, source.project.map(Into::into)),
+            out: created.map_err(|error| unwritable(out, &error))?,
+        };
+        let invocation = Invocation {
+            toolchain: self.toolchain,
+            executable: &self.executable,
+            driver: Driver::Clang,
+            words: &words,
+            directory: source.directory,
+            banks: options.banks,
+            reorder: options.reorder,
+            pricing: self.pricing,
+            job: Job::Import(job),
+        };
+        let (status, logs) = invocation.run(self.stop, self.observer)?;
+        let functions: Vec<_> = logs.into_iter().map(ImportedFunction::new).collect();
+        for warning in functions.iter().filter_map(ImportedFunction::warning) {
+            (self.observer)(Progress::Warning(&warning));
         }
-        _ => Ok(Import {
+        if status.is_some_and(|own| !own.success()) && !self.stop.is_spent() {
+            return Ok(None);
+        }
+        Ok(Some(Import {
             functions,
-            stopped: status.is_none(),
-        }),
+            project: source.project.map(Into::into),
+            stopped: status.is_none_or(|own| !own.success()),
+            ..Import::default()
+        }))
     }
 }
 
-fn clang_words(source: &Path, options: &ImportOptions) -> Vec<OsString> {
-    let mut words: Vec<OsString> = ["-O2", "-c", "-o", "/dev/null"].map(Into::into).into();
-    if let Some(triple) = &options.target {
-        words.push(format!("--target={}", triple.trim().to_lowercase()).into());
-    }
-    let extension = source.extension().unwrap_or_default();
-    // IR is taken as it is, not optimised again.
-    if extension.eq_ignore_ascii_case("ll") || extension.eq_ignore_ascii_case("bc") {
-        words.extend(["-Xclang", "-disable-llvm-passes"].map(Into::into));
-        words.extend(["-Wno-override-module", "-x", "ir"].map(Into::into));
-    }
-    words.extend(options.clang_arguments.iter().cloned());
-    words.push(source.into());
-    words
+/// As the name of a file or a folder.
+fn safe_name(name: &str) -> String {
+    const LONGEST: usize = 120;
+    let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+    name.chars().take(LONGEST).map(safe).collect()
 }
 
 impl ImportedFunction {

@@ -5,7 +5,7 @@ use oa_core::allocation::Allocation;
 use oa_core::budget::Stopped;
 use oa_core::format::Diagnostic;
 use oa_core::problem::Problem;
-use oa_heuristics::baselines::{self, Baseline, Failure};
+use oa_heuristics::baselines::{self, Baseline, Failure, Reach};
 use oa_heuristics::greedy;
 use oa_solution::Solution;
 
@@ -30,7 +30,9 @@ impl Driver<'_> {
             return self.prove(incumbent);
         }
         if let Some(baseline) = engine.baseline() {
-            if let Some(feature) = self.run_baseline(engine.name(), baseline, incumbent)? {
+            if let Some(feature) =
+                self.run_baseline(engine.name(), baseline, Reach::Any, incumbent)?
+            {
                 incumbent.decline(feature);
             }
             return Ok(());
@@ -39,8 +41,9 @@ impl Driver<'_> {
             greedy::run(incumbent.task(), incumbent, self.budget)
         })?;
         if engine == Engine::Auto {
-            // On classical machines this often starts lower. Elsewhere it only declines.
-            self.run_baseline(Engine::Priority.name(), Baseline::Priority, incumbent)?;
+            // On classical machines this often starts lower. Elsewhere it is not worth its time.
+            let name = Engine::Priority.name();
+            self.run_baseline(name, Baseline::Priority, Reach::Classical, incumbent)?;
         }
         if engine == Engine::Greedy {
             Ok(())
@@ -54,10 +57,11 @@ impl Driver<'_> {
         self,
         name: &'static str,
         baseline: Baseline,
+        reach: Reach,
         incumbent: &mut Incumbent,
     ) -> Result<Option<&'static str>, Stopped> {
         self.budget.timed(name, || {
-            match baselines::run(baseline, incumbent.task(), self.budget) {
+            match baselines::run(baseline, reach, incumbent.task(), self.budget) {
                 Ok(allocation) => {
                     incumbent.offer(allocation);
                     Ok(None)

@@ -33,7 +33,7 @@ pub struct Requirement {
     pub relation: usize,
 }
 
-fn tree_of(instance: &Instance) -> Tree {
+pub fn tree_of(instance: &Instance) -> Tree {
     serde_json::from_str(&instance.to_json()).expect("an instance is JSON")
 }
 

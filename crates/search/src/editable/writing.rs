@@ -6,8 +6,8 @@ use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use oa_core::budget::checkpoint;
 use oa_core::cost::Frequency;
-use oa_core::format::FORMAT;
 use oa_core::format::limits::FILE_BYTES;
+use oa_core::format::{FORMAT, layout};
 use oa_core::program::source::UNDEFINED;
 use oa_core::program::{Block, Edge, Inst, Value};
 use oa_core::target::OpId;
@@ -15,9 +15,6 @@ use rustc_hash::FxHashSet;
 use serde_json::{Map, Value as Tree, json};
 
 use super::EditableInstance;
-
-/// A list or an object that fits is written on one line.
-const COLUMNS: usize = 110;
 
 struct Writer<'a> {
     editable: &'a EditableInstance,
@@ -71,7 +68,7 @@ impl EditableInstance {
     /// For people.
     pub fn text(&self) -> String {
         let tree = self.tree();
-        let text = layout(&tree, "");
+        let text = layout(&tree);
         // The layout alone must not make it too long to read.
         if (text.len() as u64) < FILE_BYTES {
             text
@@ -164,14 +161,15 @@ impl Writer<'_> {
                 .map(|ty| self.editable.types[ty].as_str());
             [self.name(Some(def))].into_iter().chain(ty).join(":")
         };
-        let (defs, uses) = (
-            data.defs.iter().map(def).join(", "),
-            data.uses.iter().map(|&used| self.name(used)).join(", "),
-        );
+        let defs = data.defs.iter().map(def).join(", ");
+        let uses = data.uses.iter().map(|&used| self.name(used));
+        let uses = uses.chain(data.immediates()).join(", ");
         let equals = if defs.is_empty() { "" } else { " = " };
-        format!("{defs}{equals}{} {uses}", self.ops[&data.op])
-            .trim_end()
-            .into()
+        let line = format!("{defs}{equals}{} {uses}", self.ops[&data.op]);
+        [line.trim_end()]
+            .into_iter()
+            .chain(data.comment())
+            .join(" ; ")
     }
 
     fn edge(&self, edge: Edge) -> Tree {
@@ -267,7 +265,7 @@ fn namer() -> impl FnMut(&str) -> String {
     let mut taken = FxHashSet::from_iter(["".to_owned(), UNDEFINED.into()]);
     move |name| {
         let mut name = name.replace(
-            |c: char| c.is_whitespace() || c.is_control() || ",=:".contains(c),
+            |c: char| c.is_whitespace() || c.is_control() || ",=:;#".contains(c),
             "_",
         );
         while !taken.insert(name.clone()) {
@@ -304,31 +302,4 @@ fn without_blanks(mut tree: Tree) -> Tree {
         keys.retain(|_, own| !own.is_null() && *own != json!([]));
     }
     tree
-}
-
-fn layout(tree: &Tree, indent: &str) -> String {
-    let inner = format!("{indent}  ");
-    let (open, close, items) = match tree {
-        Tree::Array(items) => (
-            '[',
-            ']',
-            items.iter().map(|item| layout(item, &inner)).collect_vec(),
-        ),
-        Tree::Object(keys) => (
-            '{',
-            '}',
-            keys.iter()
-                .map(|(key, own)| format!("{}: {}", json!(key), layout(own, &inner)))
-                .collect(),
-        ),
-        scalar => return scalar.to_string(),
-    };
-    let line = format!("{open}{}{close}", items.join(", "));
-    if indent.len() + line.len() <= COLUMNS && !line.contains('\n') {
-        return line;
-    }
-    format!(
-        "{open}\n{inner}{}\n{indent}{close}",
-        items.join(&format!(",\n{inner}"))
-    )
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use oa_core::budget::Budget;
 use oa_core::format::Diagnostic;
 use oa_core::instance::Instance;
-use oa_core::program::Inst;
+use oa_core::program::{Inst, Program};
 use oa_core::status::Status;
 use oa_solution::Solution;
 
@@ -24,12 +24,26 @@ impl CodeLine {
     pub(super) fn of(editable: &EditableInstance, inst: Inst) -> Self {
         let data = &editable.program.insts[inst];
         let block = editable.program.blocks[data.block].label.clone();
+        let mut text = data.text.clone();
+        if data.line == INSERTED
+            && let Some(comment) = comment_near(&editable.program, inst)
+        {
+            text.extend([" ; near ", comment]);
+        }
         Self {
             block,
             instruction: (data.line != INSERTED).then_some(data.line),
-            text: data.text.clone(),
+            text,
         }
     }
+}
+
+/// The next one in the instruction's block, or else the last one before it.
+fn comment_near(program: &Program, inst: Inst) -> Option<&str> {
+    let insts = &program.blocks[program.insts[inst].block].insts;
+    let (before, after) = insts.split_at(insts.iter().position(|&own| own == inst)?);
+    let mut nearest = after.iter().chain(before.iter().rev());
+    nearest.find_map(|&own| program.insts[own].comment())
 }
 
 #[derive(Clone, Copy)]

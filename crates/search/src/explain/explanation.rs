@@ -38,8 +38,10 @@ pub struct Explanation {
     /// Where another allocator's solution loses, if one was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against: Option<Losses>,
-    /// Which limit, if any, left something unexplained altogether, and the restrictions of the
-    /// solution that it is `against`.
+    /// The pins and forbidden spills, or the restrictions of the solution that it is `against`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub restrictions: Vec<String>,
+    /// Which limit, if any, left something unexplained altogether.
     pub notes: Vec<String>,
     #[serde(skip)]
     pub(super) headline: String,
@@ -88,6 +90,16 @@ pub enum Remedy {
         line: CodeLine,
         /// Its text.
         relation: String,
+    },
+    /// One pin less.
+    Pin {
+        /// As it was given.
+        pin: String,
+    },
+    /// A value may be spilled after all.
+    Spill {
+        /// Its name.
+        value: String,
     },
 }
 
@@ -143,6 +155,7 @@ impl Explanation {
             orders: Vec::new(),
             inserted: Vec::new(),
             against: None,
+            restrictions: Vec::new(),
             notes: if solution.status == Status::Unknown {
                 solution.notes.clone()
             } else {

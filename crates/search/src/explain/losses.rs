@@ -8,7 +8,7 @@ use oa_analysis::{State, Task};
 use oa_core::allocation::{Action, Allocation, Step};
 use oa_core::cost::{Breakdown, Cost, CostChange, Frequency};
 use oa_core::instance::Instance;
-use oa_core::program::Value;
+use oa_core::program::{Program, Value};
 use serde::Serialize;
 
 /// Another allocator's solution, beside the best that was found.
@@ -35,6 +35,9 @@ pub struct Loss {
     pub best: Cost,
     /// The difference, which is negative where the other allocator does better.
     pub loss: CostChange,
+    /// The comment on the value's def, or the first in the block, such as a position in the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 /// What an allocation pays beyond the cheapest form of each instruction that is not pure. A key is
@@ -46,10 +49,11 @@ struct Bill {
 }
 
 type Account = BTreeMap<(usize, String), Cost>;
+/// By position.
+type Comments<'a> = BTreeMap<usize, &'a str>;
 
 struct Biller<'a> {
     task: &'a Task<'a>,
-    /// For each value, the first that parameters join it to.
     leaders: Vec<Value>,
     bill: Bill,
 }
@@ -63,15 +67,37 @@ impl Losses {
     ) -> Self {
         let task = &Task::new(&instance.target, &instance.program);
         let (theirs, ours) = (Biller::bill(task, other), Biller::bill(task, best));
+        let program = &instance.program;
+        let (leaders, mut of_value, mut of_block) =
+            (leaders(program), Comments::new(), Comments::new());
+        for data in program.insts.values() {
+            let Some(comment) = data.comment() else {
+                continue;
+            };
+            of_block.entry(data.block.index()).or_insert(comment);
+            for def in &data.defs {
+                let leader = leaders[def.index()];
+                of_value.entry(leader.index()).or_insert(comment);
+            }
+        }
         Self {
             cost: other.1.total(),
-            by_value: differences(&theirs.by_value, &ours.by_value),
-            by_block: differences(&theirs.by_block, &ours.by_block),
+            by_value: differences(&theirs.by_value, &ours.by_value, &of_value),
+            by_block: differences(&theirs.by_block, &ours.by_block, &of_block),
         }
     }
 }
 
-fn differences(theirs: &Account, ours: &Account) -> Vec<Loss> {
+/// For each value, the first that parameters join it to.
+fn leaders(program: &Program) -> Vec<Value> {
+    let (webs, mut firsts) = (program.parameter_webs().into_labeling(), BTreeMap::new());
+    let values = program.values.keys();
+    values
+        .map(|value| *firsts.entry(webs[value.index()]).or_insert(value))
+        .collect()
+}
+
+fn differences(theirs: &Account, ours: &Account, comments: &Comments) -> Vec<Loss> {
     let mut losses = Vec::new();
     for key in theirs.keys().merge(ours.keys()).dedup() {
         let [cost, best] = [theirs, ours].map(|own| own.get(key).copied().unwrap_or_default());
@@ -81,6 +107,7 @@ fn differences(theirs: &Account, ours: &Account) -> Vec<Loss> {
                 cost,
                 best,
                 loss: CostChange(best, cost),
+                comment: comments.get(&key.0).map(|&own| own.into()),
             });
         }
     }
@@ -92,14 +119,9 @@ fn differences(theirs: &Account, ours: &Account) -> Vec<Loss> {
 impl<'a> Biller<'a> {
     fn bill(task: &'a Task<'a>, (allocation, breakdown): (&Allocation, Breakdown)) -> Bill {
         let program = task.program;
-        let (webs, mut firsts) = (program.parameter_webs().into_labeling(), BTreeMap::new());
-        let leaders = program
-            .values
-            .keys()
-            .map(|value| *firsts.entry(webs[value.index()]).or_insert(value));
         let mut own = Self {
             task,
-            leaders: leaders.collect(),
+            leaders: leaders(program),
             bill: Bill::default(),
         };
         for (block, data) in &program.blocks {

@@ -7,6 +7,7 @@ mod explanation;
 mod losses;
 mod reasons;
 mod remedy;
+mod restricted;
 mod settled;
 mod text;
 
@@ -26,7 +27,8 @@ use oa_core::instance::Instance;
 use oa_core::internal::caught;
 use oa_core::problem::Kind;
 use oa_core::status::Status;
-use oa_solution::{Solution, check, restrictions};
+use oa_solution::{Solution, check};
+use restricted::Restrictions;
 use settled::Settled;
 
 use crate::Options;
@@ -42,6 +44,10 @@ use crate::watch::{self, punctual, solving};
 pub struct ExplainOptions {
     /// Registers to take away, such as `x9..x17,x24`.
     pub reserve: Option<String>,
+    /// As in [`Options::pins`].
+    pub pins: Vec<String>,
+    /// As in [`Options::no_spill`].
+    pub no_spill: Vec<String>,
     /// Also choose the order of instructions. A conflict is then one in every order, and inserted code
     /// is explained in the order that was found.
     pub reorder: bool,
@@ -51,12 +57,21 @@ pub struct ExplainOptions {
     pub threads: Option<NonZeroUsize>,
 }
 
+#[derive(Clone, Copy)]
+struct Question<'a> {
+    /// With the restrictions as types.
+    instance: &'a Arc<Instance>,
+    /// Without them.
+    plain: &'a Instance,
+    restrictions: &'a Restrictions,
+}
+
 /// Solves the instance, and says why nothing fits, or why each inserted instruction is needed. The
 /// budget holds for all the searches together, and what is explained when it ends is returned.
 ///
 /// It owns or shares the instance, because a search that overruns its limit is left behind.
 ///
-/// It is an error if `options` names an unknown register, or has a solution that `check` rejects.
+/// It is an error if `options` names an unknown register or value, or has a solution that `check` rejects.
 pub fn explain(
     instance: impl Into<Arc<Instance>>,
     options: &ExplainOptions,
@@ -74,12 +89,27 @@ pub fn explain(
         let rewrite = move || reserving(&instance, &reserved);
         instance = Arc::new(watch::read(&budget, "instance", rewrite)?);
     }
+    let restrictions = &Restrictions::of(options);
+    let (problem, mut restricted) = (restrictions.problem(&instance)?, instance.clone());
+    if !restrictions.is_empty() {
+        let (own, budget) = (restrictions.clone(), budget.holding(instance.bytes));
+        let rewrite = move || own.apply(&restricted);
+        restricted = Arc::new(watch::read(&budget, "instance", rewrite)?);
+    }
+    let question = Question {
+        instance: &restricted,
+        plain: &instance,
+        restrictions,
+    };
     let options = Options {
         threads: options.threads,
         reorder: options.reorder,
         ..Options::default()
     };
-    on_solver_thread(|| solve_and_explain(&instance, &options, budget), || {})
+    let mut explanation =
+        on_solver_thread(|| solve_and_explain(question, &options, budget), || {})?;
+    explanation.restrictions = oa_solution::restrictions(&instance, &problem);
+    Ok(explanation)
 }
 
 fn explain_losses(
@@ -91,10 +121,11 @@ fn explain_losses(
     let refuse = |reason: &str, hint| {
         Diagnostic::general(format!("cannot explain this solution: {reason}"), hint)
     };
-    if options.reorder || options.reserve.as_ref().is_some_and(|own| !own.is_empty()) {
+    let reserves = options.reserve.as_ref().is_some_and(|own| !own.is_empty());
+    if options.reorder || reserves || !Restrictions::of(options).is_empty() {
         return Err(refuse(
             "it has a problem of its own",
-            "leave out `reserve` and `reorder`",
+            "leave out `reserve`, `reorder`, `pins` and `no_spill`",
         ));
     }
     if other.problem.kind == Kind::Banks || other.problem.minimised.is_some() {
@@ -117,22 +148,24 @@ fn explain_losses(
     {
         explanation.against = Some(Losses::new(instance, (allocation, theirs), (own, ours)));
         explanation.orders = BlockOrder::all(&instance.program, own);
-        explanation
-            .notes
-            .extend(restrictions(instance, &other.problem));
+        explanation.restrictions = oa_solution::restrictions(instance, &other.problem);
     }
     Ok(explanation)
 }
 
 fn solve_and_explain(
-    instance: &Arc<Instance>,
+    question: Question,
     options: &Options,
     budget: &Budget,
 ) -> Result<Explanation, Diagnostic> {
     let budget = &budget.audited();
-    let mut solution = punctual(instance, &budget.share(2), solving(options.clone()))?;
+    let mut solution = punctual(
+        question.instance,
+        &budget.share(2),
+        solving(options.clone()),
+    )?;
     if solution.internal_error.is_none() {
-        match caught(|| explain_solution(instance, &solution, options, budget)) {
+        match caught(|| explain_solution(question, &solution, options, budget)) {
             Ok(explanation) if budget.internal_error().is_none() => return explanation,
             Ok(_) => {}
             Err(panic) => budget.report(panic),
@@ -143,16 +176,16 @@ fn solve_and_explain(
 }
 
 fn explain_solution(
-    instance: &Instance,
+    question: Question,
     solution: &Solution,
     options: &Options,
     budget: &Budget,
 ) -> Result<Explanation, Diagnostic> {
     let mut explanation = Explanation::bare(solution);
-    let ending = budget.holding(instance.bytes).guard(|| {
+    let ending = budget.holding(question.instance.bytes).guard(|| {
         fill(
             &mut explanation,
-            instance,
+            question,
             solution,
             Judge { options, budget },
         )
@@ -172,10 +205,11 @@ fn explain_solution(
 /// Whatever it has added stays true if it is cut short.
 fn fill(
     explanation: &mut Explanation,
-    instance: &Instance,
+    question: Question,
     solution: &Solution,
     judge: Judge,
 ) -> Result<(), Diagnostic> {
+    let instance = &**question.instance;
     if let Some((allocation, cost)) = solution.allocation.as_ref().zip(solution.cost) {
         explanation.orders = BlockOrder::all(&instance.program, allocation);
         let (instance, allocation) = &orders::in_own_order(instance, allocation);
@@ -198,7 +232,7 @@ fn fill(
         }
         .conflict(&editable)?;
         explanation.conflict = Some(conflict);
-        explanation.remedies = remedy::find(instance, &editable, &relations, judge);
+        explanation.remedies = remedy::find(question, &editable, &relations, judge);
     }
     Ok(())
 }

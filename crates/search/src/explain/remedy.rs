@@ -4,7 +4,8 @@
 use oa_core::instance::Instance;
 
 use super::conflict::Judge;
-use super::{CodeLine, Remedy};
+use super::restricted::Restrictions;
+use super::{CodeLine, Question, Remedy};
 use crate::editable::{EditableInstance, Requirement, grown};
 
 /// A file grows by at most so many registers, or by its own size if that is more.
@@ -12,7 +13,11 @@ const MOST_ADDED: u32 = 256;
 
 /// The smallest first. Only a relation of a conflict can be the one to drop.
 pub fn find(
-    instance: &Instance,
+    Question {
+        plain: instance,
+        restrictions,
+        ..
+    }: Question,
     editable: &EditableInstance,
     relations: &[Requirement],
     judge: Judge,
@@ -20,12 +25,21 @@ pub fn find(
     let works = |editable: &EditableInstance| {
         !judge.budget.is_spent() && judge.is_feasible(editable) == Some(true)
     };
+    let works_under = |restrictions: &Restrictions, instance: &Instance| {
+        let restricted = restrictions.apply(instance);
+        restricted.is_ok_and(|own| works(&EditableInstance::of(&own)))
+    };
     let mut remedies = Vec::new();
+    for (remedy, rest) in restrictions.relaxations() {
+        if !judge.budget.is_spent() && works_under(&rest, instance) {
+            remedies.push(remedy);
+        }
+    }
     for file in instance.target.files.values() {
         let Some(count) = file.count else { continue };
         let suffices = |more: u32| {
             let larger = grown(instance, file, count + more);
-            larger.is_ok_and(|own| works(&EditableInstance::of(&own)))
+            larger.is_ok_and(|own| works_under(restrictions, &own))
         };
         let doublings = (0..)
             .map(|power| 1 << power)

@@ -328,6 +328,7 @@ impl<'a> Settled<'a> {
             block,
             line: INSERTED,
             text,
+            annotations: None,
         });
         self.inserted.insert(
             inst,

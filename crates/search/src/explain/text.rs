@@ -10,6 +10,9 @@ use super::{BlockOrder, CodeLine, Conflict, Explanation, Insertion, Loss, Losses
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         f.write_str(&self.headline)?;
+        for restriction in &self.restrictions {
+            write!(f, "\n{restriction}")?;
+        }
         for BlockOrder { block, order } in &self.orders {
             let runs = order.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
                 [first, _, .., last] => format!("{first}..{last}"),
@@ -60,10 +63,14 @@ impl Display for Losses {
                 cost,
                 best,
                 loss,
+                comment,
             } in losses
             {
                 let cells = [format!("{loss:+}"), cost.to_string(), best.to_string()];
                 write!(f, "\n{:>12}  {name}", cells.iter().format(" "))?;
+                if let Some(comment) = comment {
+                    write!(f, " ; {comment}")?;
+                }
             }
         }
         Ok(())
@@ -118,6 +125,8 @@ impl Display for Remedy {
             Self::Registers { file, more: 1 } => write!(f, "1 more register in `{file}`"),
             Self::Registers { file, more } => write!(f, "{more} more registers in `{file}`"),
             Self::Relation { line, relation } => write!(f, "drop `{relation}` from {line}"),
+            Self::Pin { pin } => write!(f, "drop the pin `{pin}`"),
+            Self::Spill { value } => write!(f, "let `{value}` be spilled"),
         }
     }
 }

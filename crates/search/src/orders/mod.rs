@@ -37,6 +37,7 @@ pub fn variant(instance: &Instance, target: Target, program: Program) -> Instanc
         register_names: instance.register_names.clone(),
         warnings: Vec::new(),
         texts: instance.texts.clone(),
+        target_files: Vec::new(),
         ..*instance
     }
 }

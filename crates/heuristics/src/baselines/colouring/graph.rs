@@ -5,35 +5,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use oa_core::budget::{Budget, Stopped, checkpoint};
 
+use super::palette::Palette;
 use crate::baselines::assignment::cheapest;
-use crate::baselines::registers::RegisterMask;
+
+/// Above any finite spill cost.
+const UNSPILLABLE: f64 = 1e100;
 
 pub struct InterferenceNode {
     /// The nodes that were coalesced into this one, itself included.
     pub members: Vec<usize>,
-    pub colours: RegisterMask,
+    pub palette: Palette,
     pub spill_cost: f64,
     /// Those still in the graph.
     neighbours: BTreeSet<usize>,
+    /// The most colours that they can take from it. Among single registers it is their number.
+    squeeze: usize,
     is_present: bool,
     /// Whether it lost a significant neighbour since its copies were last tested.
     has_changed: bool,
 }
 
 impl InterferenceNode {
-    pub fn new(index: usize, colours: RegisterMask, spill_cost: f64) -> Self {
-        Self {
-            members: vec![index],
-            colours,
-            spill_cost,
-            neighbours: BTreeSet::new(),
-            is_present: true,
-            has_changed: true,
-        }
-    }
-
     fn is_significant(&self) -> bool {
-        self.neighbours.len() >= self.colours.len()
+        self.squeeze >= self.palette.count
     }
 }
 
@@ -48,27 +42,53 @@ pub struct InterferenceGraph {
 }
 
 impl InterferenceGraph {
-    pub fn new(nodes: Vec<InterferenceNode>) -> Self {
-        let (original, leaders) = (vec![Vec::new(); nodes.len()], (0..nodes.len()).collect());
+    /// Each node has its palette and its spill cost.
+    pub fn new(nodes: impl Iterator<Item = (Palette, f64)>) -> Self {
+        let nodes = nodes
+            .enumerate()
+            .map(|(index, (palette, spill_cost))| InterferenceNode {
+                members: vec![index],
+                palette,
+                spill_cost,
+                neighbours: BTreeSet::new(),
+                squeeze: 0,
+                is_present: true,
+                has_changed: true,
+            });
+        let nodes = nodes.collect_vec();
         Self {
+            original: vec![Vec::new(); nodes.len()],
+            leaders: (0..nodes.len()).collect(),
             nodes,
-            original,
-            leaders,
             copies: Vec::new(),
             stack: Vec::new(),
         }
     }
 
-    /// Nodes with no colour in common cannot hinder each other, and get no edge.
+    /// Nodes with no register in common cannot hinder each other, and get no edge.
     pub fn interfere(&mut self, a: usize, b: usize) {
         checkpoint(8);
-        if self.nodes[a].colours.shared(&self.nodes[b].colours) > 0
-            && self.nodes[a].neighbours.insert(b)
-        {
-            self.nodes[b].neighbours.insert(a);
+        if self.nodes[a].palette.meets(&self.nodes[b].palette) && self.connect(a, b) {
             self.original[a].push(b);
             self.original[b].push(a);
         }
+    }
+
+    /// Returns whether the edge is new.
+    fn connect(&mut self, a: usize, b: usize) -> bool {
+        if !self.nodes[a].neighbours.insert(b) {
+            return false;
+        }
+        self.nodes[b].neighbours.insert(a);
+        self.nodes[a].squeeze += self.worst(a, b);
+        self.nodes[b].squeeze += self.worst(b, a);
+        true
+    }
+
+    fn worst(&self, node: usize, neighbour: usize) -> usize {
+        self.nodes[node]
+            .palette
+            .worst(&self.nodes[neighbour].palette)
     }
 
     pub fn add_copy(&mut self, a: usize, b: usize, freq: f64) {
@@ -100,14 +120,15 @@ impl InterferenceGraph {
             self.simplify(&present);
             present.retain(|&node| self.nodes[node].is_present);
             if !self.coalesce() && !self.freeze() {
-                let badness =
-                    |node: &InterferenceNode| node.spill_cost / node.neighbours.len().max(1) as f64;
-                let victim = cheapest(
-                    present
-                        .iter()
-                        .map(|&node| (badness(&self.nodes[node]), node)),
-                );
-                if let Some((_, node)) = victim {
+                // Of those that cannot be spilled, the hardest to place are coloured first.
+                let badness = |node: &InterferenceNode| match node.spill_cost {
+                    f64::INFINITY => UNSPILLABLE * node.palette.need(),
+                    cost => cost / node.squeeze.max(1) as f64,
+                };
+                let priced = present
+                    .iter()
+                    .map(|&node| (badness(&self.nodes[node]), node));
+                if let Some((_, node)) = cheapest(priced) {
                     self.remove(node);
                 }
             }
@@ -127,9 +148,10 @@ impl InterferenceGraph {
                 && !self.nodes[node].is_significant()
                 && !is_related[node]
             {
-                let is_on_the_brink = |other: &&usize| {
-                    let other = &self.nodes[**other];
-                    other.neighbours.len() == other.colours.len()
+                let is_on_the_brink = |&&other: &&usize| {
+                    let data = &self.nodes[other];
+                    data.is_significant()
+                        && data.squeeze < data.palette.count + self.worst(other, node)
                 };
                 pending.extend(self.nodes[node].neighbours.iter().filter(is_on_the_brink));
                 self.remove(node);
@@ -146,12 +168,16 @@ impl InterferenceGraph {
         self.nodes[node].is_present = false;
         let was_significant = self.nodes[node].is_significant();
         let neighbours = std::mem::take(&mut self.nodes[node].neighbours);
+        self.nodes[node].squeeze = 0;
         for &other in &neighbours {
             checkpoint(8);
+            let relief = self.worst(other, node);
             let other = &mut self.nodes[other];
+            let was_squeezed = other.is_significant();
             other.neighbours.remove(&node);
+            other.squeeze -= relief;
             other.has_changed |= was_significant;
-            if other.neighbours.len() + 1 == other.colours.len() {
+            if was_squeezed && !other.is_significant() {
                 for beside in other.neighbours.clone() {
                     self.nodes[beside].has_changed = true;
                 }
@@ -172,8 +198,8 @@ impl InterferenceGraph {
         for &copy in &copies {
             let (a, b) = (self.leaders[copy.0], self.leaders[copy.1]);
             let (first, second) = (&self.nodes[a], &self.nodes[b]);
-            let is_constrained =
-                first.neighbours.contains(&b) || first.colours.shared(&second.colours) == 0;
+            let is_constrained = first.neighbours.contains(&b)
+                || !first.palette.colours.meets(&second.palette.colours);
             if a == b || !first.is_present || !second.is_present || is_constrained {
                 continue;
             }
@@ -191,29 +217,42 @@ impl InterferenceGraph {
         self.copies.len() < copies.len()
     }
 
-    /// The union has fewer significant neighbours than colours.
+    /// The significant neighbours of the union cannot take all its colours.
     fn passes_briggs(&self, a: &InterferenceNode, b: &InterferenceNode) -> bool {
-        let mut significant = a.neighbours.union(&b.neighbours).filter(|&other| {
-            let is_shared = a.neighbours.contains(other) && b.neighbours.contains(other);
-            self.nodes[*other].neighbours.len() - usize::from(is_shared)
-                >= self.nodes[*other].colours.len()
-        });
-        significant.nth(a.colours.shared(&b.colours) - 1).is_none()
+        let (palette, mut squeeze) = (a.palette.shared(&b.palette), 0);
+        a.neighbours.union(&b.neighbours).all(|index| {
+            let other = &self.nodes[*index];
+            let is_shared = a.neighbours.contains(index) && b.neighbours.contains(index);
+            let relief = usize::from(is_shared) * other.palette.worst(&a.palette);
+            if other.squeeze - relief >= other.palette.count {
+                squeeze += palette.worst(&other.palette);
+            }
+            squeeze < palette.count
+        })
     }
 
     /// `a` brings `b` no significant neighbour, and takes no colour from it.
     fn passes_george(&self, a: &InterferenceNode, b: &InterferenceNode) -> bool {
         checkpoint(a.neighbours.len());
-        a.colours.includes(&b.colours)
+        a.palette.colours.includes(&b.palette.colours)
             && a.neighbours
                 .iter()
                 .all(|other| !self.nodes[*other].is_significant() || b.neighbours.contains(other))
     }
 
     fn merge(&mut self, kept: usize, gone: usize) {
-        for other in self.detach(gone) {
-            self.nodes[other].neighbours.insert(kept);
-            self.nodes[kept].neighbours.insert(other);
+        let palette = self.nodes[kept].palette.shared(&self.nodes[gone].palette);
+        let mut neighbours = self.detach(gone);
+        // What the node and its neighbours can take from each other depends on its palette.
+        for other in std::mem::take(&mut self.nodes[kept].neighbours) {
+            self.nodes[other].neighbours.remove(&kept);
+            self.nodes[other].squeeze -= self.worst(other, kept);
+            neighbours.insert(other);
+        }
+        (self.nodes[kept].palette, self.nodes[kept].squeeze) = (palette, 0);
+        checkpoint(8 * neighbours.len());
+        for other in neighbours {
+            self.connect(kept, other);
         }
         let members = std::mem::take(&mut self.nodes[gone].members);
         for &member in members.iter() {
@@ -221,7 +260,6 @@ impl InterferenceGraph {
         }
         self.nodes[kept].members.extend(members);
         self.nodes[kept].has_changed = true;
-        self.nodes[kept].colours = self.nodes[kept].colours.clone() & &self.nodes[gone].colours;
         self.nodes[kept].spill_cost += self.nodes[gone].spill_cost;
     }
 

@@ -2,91 +2,132 @@
 //! again.
 
 mod graph;
+mod palette;
 
 use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
-use graph::{InterferenceGraph, InterferenceNode};
+use graph::InterferenceGraph;
 use itertools::Itertools;
 use oa_core::budget::Budget;
+use palette::Palette;
 
 use super::assignment::{RegisterAssignment, cheapest};
+use super::bundle::Bundle;
 use super::intervals::{HintSite, Intervals, Var};
-use super::registers::{Register, RegisterMask};
+use super::matrix::Matrix;
+use super::registers::Register;
 use super::timeline::Span;
 use super::{COMPETING_OPERANDS, Failure};
 
-/// A whole variable, or one use of a spilled one.
+/// A node of the graph, before coalescing.
 struct ColouringRange {
-    var: Var,
-    spans: Vec<Span>,
-    is_spillable: bool,
+    bundle: Bundle,
+    palette: Palette,
+    /// Infinite if it cannot be cut.
+    spill_cost: f64,
 }
 
 pub fn allocate(intervals: &Intervals, budget: &Budget) -> Result<RegisterAssignment, Failure> {
-    let mut spilled = BTreeSet::new();
+    let mut ranges = Vec::new();
+    for bundle in &intervals.bundles {
+        let uses = bundle.uses(intervals).map(|(_, used)| &used.span);
+        if bundle.alone().is_some_and(|own| own.spans.iter().eq(uses)) {
+            ranges.extend(spill(intervals, bundle));
+        } else {
+            ranges.push(ColouringRange::new(intervals, bundle.clone()));
+        }
+    }
     loop {
-        let ranges = live_ranges(intervals, &spilled);
         let mut graph = build(intervals, &ranges, budget)?;
         let order = graph.reduce(budget)?;
         let (assignment, uncoloured) = select(intervals, &ranges, &graph, &order)?;
         if uncoloured.is_empty() {
             return Ok(assignment);
         }
-        spilled.extend(uncoloured);
-    }
-}
-
-fn live_ranges(intervals: &Intervals, spilled: &BTreeSet<Var>) -> Vec<ColouringRange> {
-    let mut ranges = Vec::new();
-    for (var, variable) in &intervals.variables {
-        let uses = variable.uses.iter().map(|used| &used.span);
-        if spilled.contains(&var) || variable.spans.iter().eq(uses.clone()) {
-            ranges.extend(uses.map(|span| ColouringRange {
-                var,
-                spans: vec![span.clone()],
-                is_spillable: false,
-            }));
-        } else {
-            ranges.push(ColouringRange {
-                var,
-                spans: variable.spans.clone(),
-                is_spillable: true,
-            });
+        for (node, range) in std::mem::take(&mut ranges).into_iter().enumerate() {
+            if uncoloured.contains(&node) {
+                ranges.extend(spill(intervals, &range.bundle));
+            } else {
+                ranges.push(range);
+            }
         }
     }
-    ranges
 }
 
-/// Node `n` is live range `n`. Fixed registers are no nodes: a range that meets one loses that
-/// colour.
+impl ColouringRange {
+    /// Fixed registers are no nodes: a range that meets one loses that colour.
+    fn new(intervals: &Intervals, bundle: Bundle) -> Self {
+        Self {
+            palette: Palette::new(bundle.candidates(intervals), &bundle.lanes()),
+            spill_cost: if bundle.is_minimal(intervals) {
+                f64::INFINITY
+            } else {
+                bundle.spill_cost(intervals)
+            },
+            bundle,
+        }
+    }
+
+    /// The variable, if this is all that is left of it and it can still be spilled.
+    fn whole(&self) -> Option<Var> {
+        let piece = self.bundle.alone()?;
+        self.spill_cost.is_finite().then_some(piece.var)
+    }
+
+    /// When any piece is live.
+    fn spans(&self) -> impl Iterator<Item = Span> {
+        let spans = self
+            .bundle
+            .pieces
+            .iter()
+            .flat_map(|own| own.spans.iter().cloned());
+        spans.sorted_by_key(|own| own.start).coalesce(|a, b| {
+            if b.start < a.end {
+                Ok(a.start..a.end.max(b.end))
+            } else {
+                Err((a, b))
+            }
+        })
+    }
+}
+
+/// Leaves only the uses. A bundle of several pieces is copied apart first, and what has no stack
+/// gets a chance in one piece.
+fn spill(intervals: &Intervals, bundle: &Bundle) -> Vec<ColouringRange> {
+    let mut parts = Vec::new();
+    for part in bundle.apart(intervals) {
+        let may_stay =
+            bundle.alone().is_none() && intervals.variables[part.first().var].is_unspillable();
+        if may_stay || part.alone().is_none() {
+            parts.push(part);
+            continue;
+        }
+        let uses = part.uses(intervals);
+        parts.extend(
+            uses.filter_map(|(own, used)| Bundle::new([own.with(vec![used.span.clone()])])),
+        );
+    }
+    let ranges = parts
+        .into_iter()
+        .map(|part| ColouringRange::new(intervals, part));
+    ranges.collect()
+}
+
+/// Node `n` is live range `n`.
 fn build(
     intervals: &Intervals,
     ranges: &[ColouringRange],
     budget: &Budget,
 ) -> Result<InterferenceGraph, Failure> {
-    let nodes = ranges.iter().enumerate().map(
-        |(
-            index,
-            ColouringRange {
-                var,
-                spans,
-                is_spillable,
-            },
-        )| {
-            let spill_cost = if *is_spillable {
-                intervals.spill_cost(*var, spans)
-            } else {
-                f64::INFINITY
-            };
-            InterferenceNode::new(index, intervals.candidates(*var, spans), spill_cost)
-        },
-    );
-    let mut graph = InterferenceGraph::new(nodes.collect());
+    let nodes = ranges
+        .iter()
+        .map(|own| (own.palette.clone(), own.spill_cost));
+    let mut graph = InterferenceGraph::new(nodes);
     let spans = ranges
         .iter()
         .enumerate()
-        .flat_map(|(node, range)| range.spans.iter().map(move |span| (span, node)));
+        .flat_map(|(node, range)| range.spans().map(move |span| (span, node)));
     let mut live = Vec::<(usize, usize)>::new();
     for (span, node) in spans.sorted_by_key(|(span, _)| span.start) {
         budget.spend(1)?;
@@ -98,17 +139,16 @@ fn build(
     }
 
     let whole = || {
-        ranges
-            .iter()
-            .enumerate()
-            .filter(|(_, range)| range.is_spillable)
+        (0..)
+            .zip(ranges)
+            .filter_map(|(node, own)| Some((node, own, own.whole()?)))
     };
     let mut node_of = SecondaryMap::<Var, Option<usize>>::new();
-    for (node, range) in whole() {
-        node_of[range.var] = Some(node);
+    for (node, _, var) in whole() {
+        node_of[var] = Some(node);
     }
-    for (node, range) in whole() {
-        for hint in &intervals.variables[range.var].hints {
+    for (node, range, var) in whole() {
+        for hint in intervals.hints_in(var, &range.bundle.first().spans) {
             if let HintSite::Of(other, _) = hint.partner
                 && let Some(other) = node_of[other].filter(|&other| node < other)
             {
@@ -120,72 +160,70 @@ fn build(
 }
 
 /// Colours the nodes in order, biased towards the registers of the copies that remain. Also returns
-/// what to spill.
+/// the ranges to spill.
 fn select(
     intervals: &Intervals,
     ranges: &[ColouringRange],
     graph: &InterferenceGraph,
     order: &[usize],
-) -> Result<(RegisterAssignment, Vec<Var>), Failure> {
-    let members = |node: usize| {
-        graph.nodes[node]
-            .members
-            .iter()
-            .map(|&member| &ranges[member])
-    };
+) -> Result<(RegisterAssignment, BTreeSet<usize>), Failure> {
+    let members = |node: usize| graph.nodes[node].members.iter().map(|&own| &ranges[own]);
     let mut assignment = RegisterAssignment::default();
-    let mut colours: Vec<Option<Register>> = vec![None; ranges.len()];
-    let mut uncoloured = Vec::new();
+    let mut matrix = Matrix::new(intervals.count());
+    let mut is_coloured = vec![false; ranges.len()];
+    let mut uncoloured = BTreeSet::new();
     for &node in order {
-        let data = &graph.nodes[node];
-        let neighbours = graph.all_neighbours(node);
-        let taken: RegisterMask = neighbours
-            .iter()
-            .filter_map(|&other| colours[other])
-            .collect();
-        let mut prices = (0..intervals.save_prices.len())
-            .map(|r| assignment.save_price(intervals, r))
-            .collect_vec();
+        let (data, lanes) = (&graph.nodes[node], ranges[node].bundle.lanes());
+        let save_price = |register| assignment.save_price(intervals, &lanes, register);
+        let mut prices = (0..intervals.count()).map(save_price).collect_vec();
         for range in members(node) {
-            let savings = assignment.savings(intervals, range.var, &range.spans);
+            let savings = assignment.savings(intervals, &range.bundle);
             for (price, saving) in prices.iter_mut().zip(savings) {
                 *price -= saving;
             }
         }
         // Leave to a neighbour the fixed register that it is copied from or to.
-        for &other in neighbours.iter().filter(|&&other| colours[other].is_none()) {
-            for hint in members(other)
-                .filter(|range| range.is_spillable)
-                .flat_map(|r| &intervals.variables[r.var].hints)
-            {
-                if let HintSite::Fixed(register) = hint.partner
-                    && graph.nodes[other].colours.contains(register)
-                {
-                    prices[register] += hint.freq * intervals.copy_cost / 2.0;
+        for other in graph.all_neighbours(node) {
+            let wholes = members(other).filter_map(ColouringRange::whole);
+            for variable in wholes.map(|var| &intervals.variables[var]) {
+                for hint in variable.hints.iter().filter(|_| !is_coloured[other]) {
+                    if let HintSite::Fixed(register) = hint.partner
+                        && graph.nodes[other].palette.colours.contains(register)
+                    {
+                        prices[register] += hint.freq * variable.copy_cost / 2.0;
+                    }
                 }
             }
         }
 
-        let is_worth_saving =
-            |&register: &Register| assignment.save_price(intervals, register) <= data.spill_cost;
-        let free = data.colours.clone() - &taken;
-        let free = free.iter().filter(is_worth_saving);
-        if let Some((_, register)) = cheapest(free.map(|register| (prices[register], register))) {
-            colours[node] = Some(register);
+        let rivals = |register: Register| {
+            let matrix = &matrix;
+            members(node).flat_map(move |own| matrix.rivals(&own.bundle, register))
+        };
+        let colours = || data.palette.colours.iter();
+        let free = colours().filter(|&own| rivals(own).next().is_none());
+        let free = free.filter(|&own| save_price(own) <= data.spill_cost);
+        if let Some((_, register)) = cheapest(free.map(|own| (prices[own], own))) {
+            is_coloured[node] = true;
             for range in members(node) {
-                assignment.assign(range.var, &range.spans, register);
+                assignment.assign(&range.bundle, register);
+                matrix.insert(node, &range.bundle, register);
             }
         } else if data.spill_cost.is_finite() {
-            uncoloured.extend(members(node).map(|range| range.var));
+            uncoloured.extend(&data.members);
         } else {
-            let rivals = neighbours
-                .iter()
-                .filter(|&&other| colours[other].is_some_and(|c| data.colours.contains(c)));
-            let rivals = rivals.map(|&other| (graph.nodes[other].spill_cost, other));
-            match cheapest(rivals).filter(|(cost, _)| cost.is_finite()) {
-                Some((_, victim)) => uncoloured.extend(members(victim).map(|range| range.var)),
-                None if uncoloured.is_empty() => return Err(COMPETING_OPERANDS),
-                None => {}
+            let cost = |own| {
+                rivals(own)
+                    .unique()
+                    .map(|rival| graph.nodes[rival].spill_cost)
+                    .sum()
+            };
+            match cheapest(colours().map(|own| (cost(own), own))) {
+                Some((cost, register)) if cost.is_finite() => {
+                    uncoloured.extend(rivals(register).flat_map(|own| &graph.nodes[own].members));
+                }
+                _ if uncoloured.is_empty() => return Err(COMPETING_OPERANDS),
+                _ => {}
             }
         }
     }

@@ -28,7 +28,7 @@ pub struct Segments {
 
 impl Segments {
     pub fn new(intervals: &Intervals, var: Var, whole: &[Span]) -> Self {
-        let (timeline, reload) = (intervals.timeline, intervals.reload_cost(var));
+        let (timeline, reload) = (intervals.timeline, intervals.variables[var].reload_cost);
         let accesses = intervals.accesses(var, whole).collect_vec();
         let around = |&point: &Point| match point % STRIDE {
             GAP => [point, point + READ],
@@ -37,6 +37,7 @@ impl Segments {
         let cuts = accesses
             .iter()
             .flat_map(around)
+            .filter(|&cut| intervals.variables[var].use_across(cut).is_none())
             .sorted()
             .dedup()
             .collect_vec();

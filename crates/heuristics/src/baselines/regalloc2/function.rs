@@ -11,7 +11,7 @@ use regalloc2::{
 };
 
 use crate::baselines::lowering::{Lowered, LoweredInst, OperandRole};
-use crate::baselines::registers::{Register, RegisterMask};
+use crate::baselines::registers::{Register, RegisterMask, location};
 use crate::baselines::{COMPETING_OPERANDS, Failure};
 
 const SUBCLASS: Failure = Failure::Unsupported("a class that is part of a register file");
@@ -84,8 +84,9 @@ fn demand(operands: &[Operand], clobbers: usize) -> usize {
 
 impl<'a> Function<'a> {
     pub fn new(lowered: &'a Lowered<'a>, file: FileId) -> Result<Self, Failure> {
-        let program = lowered.task.program;
-        if lowered.usable[file]
+        let (program, bank) = (lowered.task.program, location(file, 0));
+        if lowered
+            .usable(bank)
             .iter()
             .any(|register| register > PReg::MAX)
         {
@@ -94,8 +95,8 @@ impl<'a> Function<'a> {
         let mut own = program
             .values
             .keys()
-            .filter(|&value| lowered.file_of[value] == Some(file));
-        if own.any(|value| lowered.allowed(value, file) != lowered.usable[file]) {
+            .filter(|&value| lowered.home[value] == Some(bank));
+        if own.any(|value| lowered.allowed(value, bank) != lowered.usable(bank)) {
             return Err(SUBCLASS);
         }
         let is_split = |edge: Edge| {
@@ -178,7 +179,7 @@ impl<'a> Function<'a> {
         let (lowered, file) = (self.lowered, self.file);
         let params = lowered.task.program.blocks[block].params.iter().copied();
         params.filter(move |&param| {
-            lowered.liveness.is_ever_live(param) && lowered.file_of[param] == Some(file)
+            lowered.liveness.is_ever_live(param) && lowered.home[param] == Some(location(file, 0))
         })
     }
 
@@ -225,10 +226,13 @@ impl<'a> Function<'a> {
     }
 
     fn add_instruction(&mut self, inst: Inst, instruction: &LoweredInst) -> Result<(), Failure> {
-        let (all, usable) = (&instruction.operands, &self.lowered.usable[self.file]);
+        let (all, usable) = (
+            &instruction.operands,
+            &self.lowered.usable(location(self.file, 0)),
+        );
         let positions = all
             .iter()
-            .positions(|operand| operand.file == self.file)
+            .positions(|operand| operand.bank.file == self.file)
             .collect_vec();
         let mut clobbers = RegisterMask::of_set(&instruction.recipe.clobbers, self.file) & usable;
         let mut operands = Vec::new();

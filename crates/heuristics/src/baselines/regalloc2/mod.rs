@@ -17,7 +17,10 @@ use rustc_hash::FxHashMap;
 
 use super::lowering::Lowered;
 use super::registers::{Register, location};
-use super::{COMPETING_OPERANDS, Failure, NO_MOVE};
+use super::{COMPETING_OPERANDS, Failure};
+
+const NO_MOVE: Failure =
+    Failure::Unsupported("a register file without direct copies, spills and reloads");
 
 /// A move, from and to.
 type Transfer = (Location, Location);
@@ -48,7 +51,7 @@ pub fn allocate(lowered: &Lowered, budget: &Budget) -> Result<Allocation, Failur
         .target
         .files
         .keys()
-        .filter(|&file| operands().any(|operand| operand.file == file))
+        .filter(|&file| operands().any(|operand| operand.bank.file == file))
     {
         budget.spend(lowered.task.program.insts.len() as u64)?;
         let function = Function::new(lowered, file)?;
@@ -76,7 +79,8 @@ fn machine(lowered: &Lowered, file: FileId) -> MachineEnv {
     let set = |is_saved: bool| {
         let is_chosen =
             |&register: &Register| lowered.task.has_save(location(file, register)) == is_saved;
-        let set = lowered.usable[file]
+        let set = lowered
+            .usable(location(file, 0))
             .iter()
             .filter(is_chosen)
             .map(physical)

@@ -10,9 +10,10 @@ use oa_core::budget::Budget;
 use oa_core::program::{Block, Value};
 use oa_core::target::{Location, Move};
 
+use super::NO_MOVE;
 use super::{Decisions, Transfer};
+use crate::baselines::Failure;
 use crate::baselines::lowering::Lowered;
-use crate::baselines::{Failure, NO_MOVE};
 
 /// What later code reads, and where.
 type Needed = BTreeMap<Location, Value>;

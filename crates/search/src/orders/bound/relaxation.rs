@@ -157,6 +157,7 @@ impl<'a> Relaxer<'a> {
             block,
             line,
             text: String::new(),
+            annotations: None,
         };
         let end = InstData {
             op: self.waiting.op(Role::Use, use_places, cost),
