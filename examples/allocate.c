@@ -1,4 +1,4 @@
-// Allocates an instance through the C interface, and prints the code from its steps. See docs/embedding.md.
+// Allocates an instance through the C interface, and prints the code from its steps. See docs/library.md.
 #include <stdio.h>
 
 #include "optimal_alloc.h"

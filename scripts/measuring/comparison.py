@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 
 from . import tools
 from .bench import Bench
@@ -37,20 +38,49 @@ def compare(bench: Bench, instances: Sequence[Instance], limit: float) -> Compar
         sys.exit(f"{unreadable[0]} cannot be read")
     runs = [recorded(paths[record["instance"]], record, limit) for record in records]
 
-    summary, coverage = printed.split("\n\n")
-    headings, *lines = (re.split(r" {2,}", line) for line in summary.splitlines())
-    rows = [dict(zip(headings, cells, strict=True)) for cells in lines]
+    rows, coverage = read_summary(printed)
     for row in rows:
         row["total cost"] = f"{sum(run.cost or 0 for run in runs if run.engine == row['engine']):,.1f}"
     paragraphs = [
         "### Heuristics against the optimum",
-        f"{coverage.strip()}\nEvery engine has {limit:g} s here, whatever the size. "
+        f"{coverage}\nEvery engine has {limit:g} s here, whatever the size. "
         "Rows: [comparison.csv](comparison.csv). [The comparison](../docs/compare.md#figures) defines the columns; "
         "the total cost is over the instances that the engine solved.",
         table(rows),
         "![Each engine's excess over the optimum](excess.svg)",
     ]
     return Comparison({(run.instance, run.engine): run for run in runs}, paragraphs)
+
+
+def read_summary(printed: str) -> tuple[list[dict[str, str]], str]:
+    summary, coverage = printed.split("\n\n")
+    headings, *lines = (re.split(r" {2,}", line) for line in summary.splitlines())
+    return [dict(zip(headings, cells, strict=True)) for cells in lines], coverage.strip()
+
+
+def tabulate(bench: Bench, paths: Sequence[Path], options: str, out: Path) -> tuple[list[str], list[dict[str, str]]]:
+    """The command's own table, and a row for each instance with each engine's cost or outcome."""
+    shutil.rmtree(out, ignore_errors=True)
+    printed = tools.require([bench.binary, "compare", *paths, "--out", out, *options.split()], "the comparison failed")
+    rows: dict[str, dict[str, str]] = {}
+    with (out / "results.csv").open(encoding="utf-8", newline="") as file:
+        for record in csv.DictReader(file):
+            name = Path(record["instance"]).stem
+            row = rows.setdefault(name, {"instance": name, "bound": record["bound"], "fault": ""})
+            row[record["engine"]] = record["cost"] or record["outcome"]
+            if record["outcome"] in ("invalid", "crashed"):
+                row["fault"] = record["detail"]
+    scores, coverage = read_summary(printed)
+    engines = [score["engine"] for score in scores]
+    complete = [row for row in rows.values() if all(row[own][0].isdigit() for own in engines if own != "regalloc2")]
+    for score in scores:
+        costs = [row[score["engine"]] for row in complete]
+        score["common cost"] = f"{sum(map(Decimal, costs)):,.1f}" if all(own[0].isdigit() for own in costs) else "-"
+    columns = (
+        "[The comparison](../docs/compare.md#figures) defines the columns. The common cost is the total over the"
+        f" {len(complete)} instances that all engines but regalloc2 solved."
+    )
+    return [table(scores), f"{coverage} {columns}"], list(rows.values())
 
 
 def recorded(instance: Instance, record: dict[str, str], limit: float) -> Run:

@@ -1,4 +1,4 @@
-// Prints through the C library, or without one on RV32 and AVR.
+// Prints through the C library, or without one on RV32, AVR and the big-endian machines.
 #include "harness.h"
 
 int test(void);
@@ -15,13 +15,25 @@ int main(void) {
   test();
   __asm__ volatile("cli\n sleep");
 }
-#elif defined(__riscv) && __riscv_xlen == 32
-static void call_linux(long number, long first, const void *second, long third) {
-  register long a0 __asm__("a0") = first, a1 __asm__("a1") = (long)second, a2 __asm__("a2") = third, a7 __asm__("a7") = number;
-  __asm__ volatile("ecall" : "+r"(a0) : "r"(a1), "r"(a2), "r"(a7) : "memory");
-}
-static void put(char own) { call_linux(64, 1, &own, 1); }
-void _start(void) { call_linux(93, test(), 0, 0); }
+#elif !__STDC_HOSTED__
+#define CALL_LINUX(TRAP, NUMBER, FIRST, SECOND, THIRD)                                                                 \
+  static void call_linux(long number, long first, const void *second, long third) {                                    \
+    register long a __asm__(FIRST) = first, b __asm__(SECOND) = (long)second, c __asm__(THIRD) = third;                \
+    register long n __asm__(NUMBER) = number;                                                                          \
+    __asm__ volatile(TRAP : "+r"(a) : "r"(b), "r"(c), "r"(n) : "memory");                                              \
+  }
+#if defined(__arm__)
+enum { WRITE = 4, EXIT = 1 };
+CALL_LINUX("svc 0", "r7", "r0", "r1", "r2")
+#elif defined(__aarch64__)
+enum { WRITE = 64, EXIT = 93 };
+CALL_LINUX("svc 0", "x8", "x0", "x1", "x2")
+#else
+enum { WRITE = 64, EXIT = 93 };
+CALL_LINUX("ecall", "a7", "a0", "a1", "a2")
+#endif
+static void put(char own) { call_linux(WRITE, 1, &own, 1); }
+void _start(void) { call_linux(EXIT, test(), 0, 0); }
 uintptr_t __stack_chk_guard = 0x5a3c;
 void __stack_chk_fail(void) { show("smashed", "", 0); }
 void *memset(void *to, int byte, size_t size) {

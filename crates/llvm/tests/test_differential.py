@@ -30,17 +30,22 @@ class Target:
 
 
 ARM = "--target=arm-linux-gnueabihf -march=armv8.2-a+fp16 -mfpu=neon-fp-armv8"
+BIG_ARM = ARM.replace("arm-", "armeb-") + " -ffreestanding"
+BARE = ("-static", "-nostdlib", "-fuse-ld=lld")
 TARGETS = {
     "aarch64": Target("aarch64", "--target=aarch64-linux-gnu -march=armv8.2-a+fp16", "qemu-aarch64"),
     "x86-64": Target("x86_64", "--target=x86_64-linux-gnu -mavx2", "qemu-x86_64 -cpu max"),
     "i686": Target("i386", "--target=i686-linux-gnu -mavx2", "qemu-i386 -cpu max"),
     "rv64": Target("riscv64", "--target=riscv64-linux-gnu", "qemu-riscv64"),
-    "rv32": Target(
-        "riscv32", "--target=riscv32-linux-gnu -ffreestanding", "qemu-riscv32", ("-static", "-nostdlib", "-fuse-ld=lld")
-    ),
+    "rv32": Target("riscv32", "--target=riscv32-linux-gnu -ffreestanding", "qemu-riscv32", BARE),
     "arm32": Target("arm", ARM, "qemu-arm"),
     "thumb": Target("thumb", f"{ARM} -mthumb", "qemu-arm"),
     "thumb1": Target("thumb", "--target=arm-linux-gnueabi -march=armv5te -mthumb", "qemu-arm"),
+    "aarch64_be": Target(
+        "aarch64_be", "--target=aarch64_be-linux-gnu -march=armv8.2-a+fp16 -ffreestanding", "qemu-aarch64_be", BARE
+    ),
+    "armeb": Target("armeb", BIG_ARM, "qemu-armeb", BARE),
+    "thumbeb": Target("thumbeb", f"{BIG_ARM} -mthumb", "qemu-armeb", BARE),
     # The linker would shorten calls, past which LLVM 19's branches do not move.
     "avr": Target("avr", "--target=avr -mmcu=atmega1284p", "simavr -m atmega1284p", ("-mno-relax",)),
     "rv64gcv": Target("riscv64", " ".join(VECTORS.flags), " ".join(VECTORS.qemu)),
@@ -93,7 +98,18 @@ REORDERED = [
     for name in ["aarch64", "x86-64", "rv64", "arm32"]
     for source, flags in [("ordering.c", "-O2 -g -fno-slp-vectorize"), ("features.c", "-O2")]
 ]
-CASES = UNCOALESCED + CLASSES + FEATURES + INTRINSICS + PHASES
+BIG_ENDIAN = [
+    Case(source, name, flags)
+    for name, flags in zip(["aarch64_be", "armeb", "thumbeb"], FLAG_SETS, strict=True)
+    for source in ["classes.c", "widths.c"]
+]
+UNWINDING = [
+    Case("unwinding.cpp", name, flags)
+    for name, flags in zip(
+        ["x86-64", "aarch64", "rv64", "arm32", "thumb"], ["-O2 -g", "-O2", *FLAG_SETS], strict=True
+    )
+]
+CASES = UNCOALESCED + CLASSES + FEATURES + INTRINSICS + PHASES + BIG_ENDIAN + UNWINDING
 
 
 def pytest_generate_tests(metafunc):
@@ -144,7 +160,7 @@ def built(binary, tmp_path_factory):
             cc += ["--cost", "size"] if "-Os" in case.flags else []
             # On these, LLVM's later passes leave code that its own verifier rejects.
             is_outlined = (case.source, case.target, case.flags) == ("ordering.c", "aarch64", "-Oz")
-            is_rejected = is_outlined or TARGETS[case.target].architecture in ("arm", "thumb", "avr")
+            is_rejected = is_outlined or TARGETS[case.target].architecture.startswith(("arm", "thumb", "avr"))
             verifying = () if is_rejected else VERIFYING
             run(*cc, *words, *verifying, "-S", "-o", own.folder / "ours.s")
             own.reports = {line["function"]: line for line in map(json.loads, report.read_bytes().splitlines())}
@@ -159,6 +175,8 @@ def printed_by(listing, case):
     objects = [] if case.source == "vectors.c" else ["harness.o"]
     if objects and not Path("harness.o").exists():
         run(clang, *target.flags.split(), "-O1", "-c", HERE / "harness.c")
+    if case.source.endswith(".cpp"):
+        objects.append("--driver-mode=g++")
     # ARM's `.fpu` would turn off the halves that the flags turn on.
     Path("program.s").write_bytes(re.sub(rb"\t\.fpu\t.*", b"", listing.read_bytes()))
     run(clang, *target.flags.split(), "-w", "program.s", *objects, *target.linking, "-o", "program")
@@ -172,7 +190,7 @@ def test_a_program_prints_what_clangs_build_does(case, built):
     assert not any(map(fault_in, own.reports.values())), own.reports
     left = {name: report["obstacle"] for name, report in own.reports.items() if report["obstacle"]}
     # On ARM, the coalescer makes a tuple of three halves in the first, and the second has exclusive loads.
-    assert left.keys() <= ({"transpose", "across_updates"} if case.target in ("arm32", "thumb") else set()), left
+    assert left.keys() <= ({"transpose", "across_updates"} if case.target.startswith(("arm", "thumb")) else set()), left
     assert len(own.ours) >= len(own.reports) / 3
     assert case not in REORDERED or any(report["reordered_blocks"] for report in own.reports.values())
     clangs, ours = (own.folder / name for name in ["clangs.s", "ours.s"])

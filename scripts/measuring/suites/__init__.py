@@ -6,6 +6,7 @@ from ..bench import Bench
 from ..page import Report
 from . import (
     banks,
+    baselines,
     certificates,
     corpus,
     functions,
@@ -27,6 +28,7 @@ from . import (
 
 SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "kernels": kernels.measure,
+    "baselines": baselines.measure,
     "ciphers": kernels.measure_ciphers,
     "corpus": corpus.measure,
     "certificates": certificates.measure,
@@ -51,6 +53,7 @@ SUITES: dict[str, Callable[[Bench], Report | None]] = {
     "reordered-llvm": llvm.measure_reordered,
     "reordered-csmith": llvm.measure_random_reordered,
     "labels": labels.measure,
+    "learned": baselines.measure_learned,
     "shape": shape.measure,
     "limits": limits.measure,
     "examples": plain.examples,
