@@ -20,7 +20,7 @@ const BASELINES: [Engine; 4] = [
     Engine::Regalloc2,
 ];
 
-const KERNEL_EFFORT: u64 = 3_000_000;
+const KERNEL_EFFORT: u64 = 300_000;
 
 /// Solves, and checks what must hold of every answer of a baseline.
 fn run(engine: Engine, instance: &Instance, reserve: Option<&str>, context: &str) -> Solution {

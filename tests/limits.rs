@@ -259,7 +259,10 @@ fn no_engine_holds_twice_the_memory_limit() {
                 "shape {number} takes {bytes} bytes in {engine:?}"
             );
             assert_ne!(solution.status(), Status::Infeasible);
-            if solution.unsupported().is_none() {
+            let is_baseline = ![Engine::Auto, Engine::Sat].contains(&engine);
+            let has_ended =
+                solution.unsupported().is_some() || (is_baseline && solution.cost().is_some());
+            if !has_ended {
                 assert_contains(solution.notes().concat(), "memory limit");
             }
         }

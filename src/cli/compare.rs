@@ -8,7 +8,7 @@ use oa_lab::compare::{REPORT, TABLE};
 
 use super::progress::Monitor;
 use super::rules::{Rules, external};
-use super::{Exit, Host, complain, plain, print};
+use super::{Exit, Host, complain, plain, positive, print};
 use crate::{Budget, CompareOptions, Comparison, Diagnostic, compare_observed};
 
 #[derive(clap::Args)]
@@ -37,10 +37,10 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     effort: Option<u64>,
     /// The threads of each built-in engine [default: the cores]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive)]
     threads: Option<NonZeroUsize>,
     /// How many engines run at once
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", value_parser = positive, default_value = "1")]
     jobs: NonZeroUsize,
     #[command(flatten)]
     rules: Rules,

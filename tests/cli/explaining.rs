@@ -452,7 +452,8 @@ fn under_a_pin_the_status_and_the_cost_are_those_of_solve() {
         }
         (explaining.pins, explaining.no_spill) = (solving.pins.clone(), solving.no_spill.clone());
         let solution = solve(&instance, &solving, &Budget::default()).unwrap();
-        let explanation = explain(instance, &explaining, &Budget::default()).unwrap();
+        let budget = Budget::default().with_work_limit(100_000);
+        let explanation = explain(instance, &explaining, &budget).unwrap();
         assert_eq!(
             (explanation.status, explanation.cost),
             (solution.status(), solution.cost()),

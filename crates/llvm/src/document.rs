@@ -74,6 +74,7 @@ pub fn document(
         tree["project"] = project.into();
     }
     (tree["target"], tree["program"]) = (target, program);
+    tree["target"]["comment"] = machine.into();
     if origin.is_some() {
         tree["comment"] = comment_with_checksum(&tree).into();
     }

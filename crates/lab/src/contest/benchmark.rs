@@ -5,7 +5,7 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use oa_core::format::count_lines;
+use oa_core::format::{BuiltinTarget, count_lines, member};
 use oa_core::instance::Instance;
 use oa_core::status::Status;
 use oa_host::plain;
@@ -72,14 +72,21 @@ impl Benchmark {
     }
 }
 
-/// The name or path by which the instance has its target. One that is written out goes by the names
-/// of its register files.
+/// The name or path by which the instance has its target. One that is written out goes by its
+/// comment if that is short, as an import's is, and otherwise by the names of its register files.
 pub fn target_name(instance: &Instance) -> String {
-    let text = instance.texts.0.trim_start_matches('\u{feff}');
-    let keys = serde_json::from_str::<Verbatim>(text).ok();
-    let named = keys.and_then(|own| serde_json::from_str::<String>(own.get("target")?.get()).ok());
+    const LONGEST_NAME: usize = 60;
+    let text = |json| serde_json::from_str::<String>(json).ok();
+    let target = member(&instance.texts.0, "target");
+    let comment = target.and_then(|own| text(member(own, "comment")?));
+    let mut builtins = BuiltinTarget::all().iter();
+    let builtin = comment
+        .as_ref()
+        .and_then(|own| builtins.find(|target| target.summary() == *own));
+    let name = target.and_then(text).or(builtin.map(|own| own.name.into()));
+    let name = name.or(comment.filter(|own| (1..=LONGEST_NAME).contains(&own.len())));
     let files = instance.target.files.values().filter(|file| !file.memory);
-    plain(&named.unwrap_or_else(|| files.map(|file| &file.name).join(" + ")))
+    plain(&name.unwrap_or_else(|| files.map(|file| &file.name).join(" + ")))
 }
 
 /// The problem as the library writes it, so that two spellings of one problem are equal.

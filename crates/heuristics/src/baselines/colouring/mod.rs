@@ -41,6 +41,7 @@ pub fn allocate(intervals: &Intervals, budget: &Budget) -> Result<RegisterAssign
     loop {
         let mut graph = build(intervals, &ranges, budget)?;
         let order = graph.reduce(budget)?;
+        budget.spend(order.len() as u64 * (intervals.scan_effort() - 1))?;
         let (assignment, uncoloured) = select(intervals, &ranges, &graph, &order)?;
         if uncoloured.is_empty() {
             return Ok(assignment);

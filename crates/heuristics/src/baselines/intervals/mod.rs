@@ -18,6 +18,8 @@ use super::lowering::Lowered;
 use super::registers::{Register, RegisterMask, location};
 use super::timeline::{Point, READ, STRIDE, Span, Timeline, covers};
 
+const REGISTERS_PER_EFFORT: u64 = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Var(u32);
 entity_impl!(Var);
@@ -160,6 +162,11 @@ impl<'a> Intervals<'a> {
     /// How many registers the file has, up to the last that is of use.
     pub fn count(&self) -> usize {
         self.save_prices.len()
+    }
+
+    /// The effort of looking at every register once.
+    pub fn scan_effort(&self) -> u64 {
+        1 + self.count() as u64 / REGISTERS_PER_EFFORT
     }
 
     /// The pairs of variables that are copied to each other, the most frequent copy first.

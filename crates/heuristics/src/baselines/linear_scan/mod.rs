@@ -57,7 +57,7 @@ pub fn allocate(intervals: &Intervals, budget: &Budget) -> Result<RegisterAssign
         scan.enqueue(bundle, 0);
     }
     while let Some(Reverse((.., position))) = scan.unhandled.pop() {
-        budget.spend(1)?;
+        budget.spend(intervals.scan_effort())?;
         let bundle = &scan.waiting[position].take().expect("it was queued once");
         let current = &Current::new(intervals, bundle);
         if scan.take_free_register(current)

@@ -76,7 +76,7 @@ pub fn allocate(intervals: &Intervals, budget: &Budget) -> Result<RegisterAssign
         allocator.add(bundle.clone(), Lineage { depth, ceiling });
     }
     while let Some((_, _, Reverse(id))) = allocator.queue.pop() {
-        budget.spend(1)?;
+        budget.spend(intervals.scan_effort())?;
         allocator.place(id, budget)?;
     }
     allocator.recolour(budget)?;
