@@ -47,7 +47,9 @@ def unsaved_places(view: Json) -> dict[str, str]:
     """For each value that an instruction makes: memory, and the locations of its banks that cost no save."""
     runs = [run for group in view["saves"] for run in group["registers"]]
     saved = {(run["file"], run["start"] + lane) for run in runs for lane in range(run["width"])}
-    saved |= {(file["name"], number) for file in view["files"] for number, cost in enumerate(file["save_costs"]) if cost}
+    saved |= {
+        (file["name"], number) for file in view["files"] for number, cost in enumerate(file["save_costs"]) if cost
+    }
     memory = [file["name"] for file in view["files"] if file["count"] is None]
 
     def locations(banks: set[tuple[str, int]]) -> Iterator[str]:

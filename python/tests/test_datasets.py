@@ -107,3 +107,16 @@ def test_the_learned_example_beats_the_first_form(root, command):
         rows = list(csv.DictReader(file))
     totals = {name: sum(float(row["cost"]) for row in rows if row["engine"] == name) for name in ["learned", "fast"]}
     assert 0 < totals["learned"] < totals["fast"]
+
+
+def test_predicted_spills_become_allocations_of_an_unseen_project(root, command):
+    for number, path in enumerate(sorted((root / "instances/functions/medium").glob("*.json"))[:12]):
+        instance = json.loads(path.read_bytes()) | {"project": "new" if number < 3 else "old"}
+        Path("functions").mkdir(exist_ok=True)
+        Path("functions", path.name).write_text(json.dumps(instance))
+    command("label functions --format npz --effort 3000 --out labels")
+    subprocess.run(
+        [sys.executable, root / "examples/learned_spills.py", "labels", "unseen", "--hold-out", "new"], check=True
+    )
+    scores = optimal_alloc.compare("unseen", "report", engines=[], effort=1000)["scores"]
+    assert [(own["engine"], own["solved"]) for own in scores] == [("auto", 3), ("learned", 3)]

@@ -5,6 +5,7 @@
 #include "parts.h"
 #include "phase.h"
 #include "variables.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/LivePhysRegs.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -75,6 +76,8 @@ public:
     if (spillsToLanes())
       forbidRenamingVectors();
     recomputeLiveness();
+    if (anchorCopies())
+      recomputeLiveness();
     if (Own != Phase::Last)
       Intervals.reanalyze(MF);
   }
@@ -320,6 +323,30 @@ private:
     for (MCPhysReg Reg : Live)
       if (MRI.isAllocatable(Reg) && none_of(MF.front().liveins(), [&](auto Known) { return TRI.regsOverlap(Known.PhysReg, Reg); }))
         MF.front().addLiveIn(Reg);
+  }
+
+  // To LLVM, a copy after a call that may unwind seems to be for the landing pad if that needs its register, and it
+  // might sink the copy there. A read at the block's end keeps it. Returns whether there was any.
+  bool anchorCopies() {
+    bool HasAny = false;
+    for (const Part &Own : partsOf(MF)) {
+      if (!Own.IsRest)
+        continue;
+      MachineBasicBlock &Block = *Own.Block, &Pad = **find_if(Block.successors(), isPad);
+      SmallSetVector<Register, 4> Written;
+      for (MachineInstr &MI : Own.code())
+        for (auto LiveIn : Pad.liveins())
+          if (MI.isCopy() && !MI.isIdentityCopy() && TRI.regsOverlap(LiveIn.PhysReg, MI.getOperand(0).getReg()))
+            Written.insert(MI.getOperand(0).getReg());
+      if (Written.empty())
+        continue;
+      MachineInstrBuilder Anchor = BuildMI(Block, Block.getFirstTerminator(), DebugLoc(), TII.get(TargetOpcode::KILL));
+      for (Register Reg : Written)
+        Anchor.addReg(Reg, RegState::Implicit);
+      Intervals.InsertMachineInstrInMaps(*Anchor);
+      HasAny = true;
+    }
+    return HasAny;
   }
 
   void recomputeLiveness() {

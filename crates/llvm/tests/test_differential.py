@@ -105,9 +105,7 @@ BIG_ENDIAN = [
 ]
 UNWINDING = [
     Case("unwinding.cpp", name, flags)
-    for name, flags in zip(
-        ["x86-64", "aarch64", "rv64", "arm32", "thumb"], ["-O2 -g", "-O2", *FLAG_SETS], strict=True
-    )
+    for name, flags in zip(["x86-64", "aarch64", "rv64", "arm32", "thumb"], ["-O2 -g", "-O2", *FLAG_SETS], strict=True)
 ]
 CASES = UNCOALESCED + CLASSES + FEATURES + INTRINSICS + PHASES + BIG_ENDIAN + UNWINDING
 

@@ -100,3 +100,26 @@ def test_rustcs_ir_is_allocated_and_still_unwinds(command, monkeypatch):
     assert "None" in expected and "Some" in expected
     assert run("./ours") == expected
     assert any("walk4walk" in name for name in allocated(read_reports()))
+
+
+def test_no_copy_after_a_call_sinks_into_its_landing_pad(command):
+    # The zero goes to its slot by way of x0, in which the pad gets the exception.
+    draws, uses = (
+        " ".join(text.format(number) for number in range(10)) for text in ["long k{} = draw();", "use(k{});"]
+    )
+    source = f"""
+    long draw() noexcept; void use(long) noexcept; void risk();
+    int f(int c) {{
+      {draws} long late = 0;
+      if (c) try {{ risk(); }} catch (int e) {{ use(e); {uses} return e; }} else late = draw();
+      while (draw()) {{ {uses} }}
+      use(late);
+      return 0;
+    }}"""
+    Path("f.cc").write_text(source, encoding="utf-8")
+    reserved = ",".join(f"X{number}" for number in range(8, 19))
+    flags = f"-mllvm -machine-sink-split=false -mllvm -reserve-regs-for-regalloc={reserved}"
+    command(f"c++ {QUICK} --keep-ours --target=aarch64_be-linux-gnu -O2 -S f.cc {flags} -mllvm -verify-machineinstrs")
+    code = Path("f.s").read_text(encoding="utf-8")
+    assert "x0, xzr" in code
+    assert "x0, " not in code[code.index(".Ltmp2:") : code.index("__cxa_begin_catch")]
