@@ -24,7 +24,7 @@ def test_each_format_has_the_same_records(label):
     records = list(optimal_alloc.load("jsonl"))
     assert len(records) == 28
     assert list(optimal_alloc.load("parquet")) == list(optimal_alloc.load("npz")) == records
-    assert set(records[0]) == optimal_alloc.Record.__required_keys__
+    assert set(records[0]) == optimal_alloc.Record.__required_keys__ | {"stored"}
     assert set(records[0]["provenance"]) == optimal_alloc.Provenance.__required_keys__
     assert all(optimal_alloc.check(own["instance"], own["solution"])["cost"] == own["cost"] for own in records)
 
