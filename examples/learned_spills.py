@@ -45,12 +45,12 @@ def features(graph: Json) -> Array:
 
 def unsaved_places(view: Json) -> dict[str, str]:
     """For each value that an instruction makes: memory, and the locations of its banks that cost no save."""
-    runs = [run for group in view["saves"] for run in group["registers"]]
+    memory = [file["name"] for file in view["files"] if file["count"] is None]
+    runs = [run for group in view["saves"] for run in group["registers"] if run["file"] not in memory]
     saved = {(run["file"], run["start"] + lane) for run in runs for lane in range(run["width"])}
     saved |= {
         (file["name"], number) for file in view["files"] for number, cost in enumerate(file["save_costs"]) if cost
     }
-    memory = [file["name"] for file in view["files"] if file["count"] is None]
 
     def locations(banks: set[tuple[str, int]]) -> Iterator[str]:
         for part in (part for place in view["places"] for part in place):
@@ -101,7 +101,8 @@ def main() -> None:
     graphs = list(optimal_alloc.load_graphs(arguments.labels))
     seen = [own for own in graphs if own["hash"] not in unseen and not numpy.isnan(own["cost"])]
     if not seen or not unseen:
-        parser.error("it needs projects to train on and others to test on; name those with --hold-out")
+        projects = " ".join(sorted({str(own["project"]) for own in optimal_alloc.load(arguments.labels)}))
+        parser.error(f"it needs projects to train on and others to test on; --hold-out takes some of: {projects}")
     model = HistGradientBoostingClassifier(random_state=0, early_stopping=False)
     model.fit(numpy.concatenate([features(own) for own in seen]), numpy.concatenate([own["spilled"] for own in seen]))
 

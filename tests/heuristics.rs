@@ -238,6 +238,23 @@ fn our_baselines_rematerialise_a_constant_that_a_call_destroys() {
 }
 
 #[test]
+fn a_cheap_swap_does_not_stand_in_for_a_copy() {
+    let target = json!({
+        "files": { "r": { "count": 2 } },
+        "moves": [{ "swap": "r", "cost": 1 }, { "from": "r", "to": "r", "cost": 5 }],
+        "ops": { "def": { "defs": ["a: r0"] }, "use": { "uses": ["a: r0", "b: r1"] } },
+    });
+    let program = json!({ "blocks": [{ "code": ["x = def", "use x, x"] }] });
+    let instance = read(&json!({ "format": 1, "target": target, "program": program }));
+    for engine in [Engine::Greedy, Engine::LinearScan, Engine::Priority] {
+        let mut options = Options::default();
+        options.engine = engine;
+        let solution = solve(&instance, &options, &Budget::default()).unwrap();
+        assert_eq!(solution.cost().unwrap().thousandths(), 5000, "{engine:?}");
+    }
+}
+
+#[test]
 fn each_unsupported_feature_is_named() {
     let op = |op: Value| json!({ "ops": { "op": op } });
     let with_op = |mut target: Value, op: Value, code: &[&str]| {

@@ -110,7 +110,8 @@ typedef struct OaCode {
 typedef struct OaOptions {
   // Such as "greedy".
   const char *engine;
-  // In seconds. Without this or an effort, a search stops after 60.
+  // In seconds. Without this or an effort, a search stops after 60. With both, the first to run
+  // out stops it, and the result may differ from run to run.
   double time_limit;
   // A limit on work, with which every run gives the same answer.
   uint64_t effort;

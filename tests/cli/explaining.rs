@@ -34,6 +34,14 @@ fn a_copy_is_explained_by_the_two_values_that_would_share_a_register() {
 }
 
 #[test]
+fn a_pin_that_an_operand_cannot_keep_is_named() {
+    let ops = json!({ "ops": { "second": { "uses": ["s: r1"] } } });
+    let folder = Folder::with(&straight(with_stack(2, ops), &["x = def", "second x"]));
+    let text = folder.run("explain f.json --pin x=r0").stdout;
+    assert_contains(&text, "`second x` needs `x` in r1, which its pin or type");
+}
+
+#[test]
 fn a_frozen_file_is_named() {
     let ops = json!({ "ops": { "first": { "defs": ["d: r0"] }, "second": { "uses": ["s: r1"] } } });
     let instance = straight(with_stack(2, ops), &["x = first", "second x"]);

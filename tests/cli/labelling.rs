@@ -284,3 +284,37 @@ fn checked_solutions_beside_an_instance_are_stored_with_it() {
         .pipe(&record["stored"]["theirs"], "check f.json -")
         .exits(0);
 }
+
+#[test]
+fn a_label_is_no_dearer_than_an_allocation_in_its_record() {
+    let folder = generated(12);
+    let label = |out: &str| {
+        folder
+            .run(&format!("label programs --out {out} --effort 300"))
+            .exits(0);
+        folder.run(&format!("check {out}")).exits(0);
+        let records = folder.records(out);
+        for record in &records {
+            let others = record["heuristics"].as_object().unwrap().values();
+            for other in others.filter_map(Value::as_f64) {
+                assert!(
+                    record["cost"].as_f64().unwrap() <= other,
+                    "{}",
+                    record["name"]
+                );
+            }
+        }
+        records
+            .iter()
+            .filter_map(|own| own["cost"].as_f64())
+            .sum::<f64>()
+    };
+    let alone = label("alone");
+    for record in folder.records("alone") {
+        let stem = format!("programs/{}", record["name"].as_str().unwrap());
+        folder.run(&format!(
+            "solve {stem}.json --effort 20000 -o {stem}.best.solution.json"
+        ));
+    }
+    assert!(label("helped") < alone);
+}

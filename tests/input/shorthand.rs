@@ -103,7 +103,11 @@ fn a_mistake_in_a_template_is_shown_where_it_was_written() {
         ),
         (
             op("a{w}", json!({ "widths": 1, "cost": "{w-2}" })),
-            ["at least 0", "{w-2}"],
+            ["at width 1 this is `-1`", "{w-2}"],
+        ),
+        (
+            op("a{w}", json!({ "widths": 2, "cost": "{w/2}" })),
+            ["at least 0", "{2w+1}"],
         ),
         (
             op(
@@ -158,6 +162,46 @@ fn an_extension_replaces_adds_and_removes() {
         error_of(json!({ "extend": "avr" })),
         "did you mean `extends`?",
     );
+}
+
+#[test]
+fn an_extension_removes_every_width_of_a_name() {
+    let base = json!({ "extends": "array-4096" });
+    let names =
+        |target: Value| Vec::from_iter(in_full(target)["ops"].as_object().unwrap().keys().cloned());
+    let (mut expected, mut fewer) = (names(base.clone()), base);
+    let stem = expected
+        .iter()
+        .find_map(|name| name.strip_suffix("16"))
+        .unwrap()
+        .to_owned();
+    fewer["without"] = json!({ "ops": [format!("{stem}{{w}}")] });
+    expected.retain(|name| {
+        name.strip_prefix(&stem)
+            .is_none_or(|rest| rest.parse::<u32>().is_err())
+    });
+    assert_eq!(names(fewer), expected);
+}
+
+#[test]
+fn an_extension_refuses_an_inherited_name_in_another_case() {
+    let parts = [
+        ("files", json!({ "R": { "count": 8 } })),
+        (
+            "moves",
+            json!([{ "name": "Spill", "from": "r", "to": "stack", "cost": 9 }]),
+        ),
+    ];
+    for (key, part) in parts {
+        let error = error_of(json!({ "extends": "array-4096", key: part }));
+        assert_contains(&error, "only in case");
+    }
+}
+
+#[test]
+fn an_error_in_an_inherited_part_says_so() {
+    let error = error_of(json!({ "extends": "array-4096", "without": { "files": ["stack"] } }));
+    assert_contains(&error, "in an inherited part: unknown");
 }
 
 #[test]

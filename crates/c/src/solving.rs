@@ -32,7 +32,8 @@ pub struct OaCanceller(Budget);
 pub struct OaOptions {
     /// Such as "greedy".
     pub engine: *const c_char,
-    /// In seconds. Without this or an effort, a search stops after 60.
+    /// In seconds. Without this or an effort, a search stops after 60. With both, the first to run
+    /// out stops it, and the result may differ from run to run.
     pub time_limit: f64,
     /// A limit on work, with which every run gives the same answer.
     pub effort: u64,
@@ -105,7 +106,9 @@ pub unsafe extern "C" fn oa_canceller_free(canceller: *mut OaCanceller) {
 unsafe fn read_options(given: &OaOptions) -> Result<(Options, Budget), Failure> {
     let mut options = Options::default();
     if let Some(name) = optional_text(given.engine, "engine")? {
-        let unknown = |_| Failure::input(format!("unknown engine `{name}`"));
+        let known = Vec::from_iter(Engine::value_variants().iter().map(|own| own.name()));
+        let message = format!("unknown engine `{name}`; choose from {}", known.join(", "));
+        let unknown = |_| Failure::input(message);
         options.engine = Engine::from_str(name.trim(), true).map_err(unknown)?;
     }
     options.threads = NonZeroUsize::new(given.threads);

@@ -45,7 +45,8 @@ pub struct Location {
 pub struct Step {
     /// What it does.
     pub kind: StepKind,
-    /// Where it writes. A swap has its two locations here.
+    /// Where it writes, in the order of the line or of a group's lanes. A swap has its two
+    /// locations here, and no uses. A flag that nobody reads is left out.
     pub defs: Vec<Location>,
     /// Where it reads.
     pub uses: Vec<Location>,

@@ -1,6 +1,7 @@
 """The libraries that are compiled, taken from packages, and the programs that run them."""
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +66,10 @@ def from_headers(name: str, headers: str, *arguments: str) -> Program:
 def fetch_crates() -> dict[str, Path]:
     """The folder of each."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    (FOLDER / "Cargo.toml").write_text(MANIFEST, encoding="utf-8")
+    # Tests that run side by side must not see half of it.
+    draft = FOLDER / f"Cargo.toml.{os.getpid()}"
+    draft.write_text(MANIFEST, encoding="utf-8")
+    draft.replace(FOLDER / "Cargo.toml")
     command: list[str | Path] = ["cargo", "metadata", "--quiet", "--format-version=1", "--manifest-path"]
     packages = json.loads(tools.require([*command, FOLDER / "Cargo.toml"], "cargo could not fetch the corpus"))
     return {package["name"]: Path(package["manifest_path"]).parent for package in packages["packages"]}

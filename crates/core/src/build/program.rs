@@ -46,6 +46,13 @@ impl Value {
     pub const NONE: Self = Self(usize::MAX);
 }
 
+fn misplaced(what: &str) -> Diagnostic {
+    Diagnostic::general(
+        format!("a {what} does not belong where it was used"),
+        "use handles only with the builder, and lines only in the block, that they came from",
+    )
+}
+
 impl ProgramBuilder {
     /// A function of this name, with no block yet.
     pub fn new(name: &str) -> Self {
@@ -55,7 +62,7 @@ impl ProgramBuilder {
         }
     }
 
-    /// Makes a variable. A name that is taken gets a suffix.
+    /// Makes a variable. A name that is taken gets a suffix, and an empty one is `v`.
     pub fn value(&mut self, name: &str) -> Value {
         self.declare(name, None)
     }
@@ -153,13 +160,10 @@ impl ProgramBuilder {
         self.add(block, "frozen", region);
     }
 
-    /// Adds an edge that is taken so often, with an argument for each parameter.
+    /// Adds an edge that is taken so often, with an argument for each parameter. The block that it
+    /// leads to may be added later.
     pub fn edge(&mut self, from: Block, to: Block, freq: f64, args: &[Value]) -> Edge {
-        let name = self.blocks.get(to.0).map(|own| own["name"].clone());
-        if name.is_none() {
-            self.refuse("block");
-        }
-        let edge = json!({ "to": name, "freq": freq, "args": self.names(args) });
+        let edge = json!({ "to": to.0, "freq": freq, "args": self.names(args) });
         Edge(from, self.add(from, "next", edge))
     }
 
@@ -182,8 +186,18 @@ impl ProgramBuilder {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
+        let mut blocks = self.blocks.clone();
+        let lists = blocks
+            .iter_mut()
+            .filter_map(|own| own.get_mut("next")?.as_array_mut());
+        for edge in lists.flatten() {
+            let to = edge["to"]
+                .as_u64()
+                .and_then(|to| self.blocks.get(to as usize));
+            edge["to"] = to.ok_or_else(|| misplaced("block"))?["name"].clone();
+        }
         let mut tree = json!({});
-        tree["blocks"] = self.blocks.clone().into();
+        tree["blocks"] = blocks.into();
         if !self.parts.is_null() {
             tree["parts"] = self.parts.clone();
         }
@@ -191,6 +205,7 @@ impl ProgramBuilder {
     }
 
     fn declare(&mut self, name: &str, ty: Option<Type>) -> Value {
+        let name = if name.is_empty() { "v" } else { name };
         self.check(name, &[",", "=", ":", ";"]);
         let mut unique = name.to_owned();
         while unique == UNDEFINED || !self.taken.insert(unique.clone()) {
@@ -209,10 +224,7 @@ impl ProgramBuilder {
     }
 
     fn refuse(&mut self, what: &str) {
-        self.error.get_or_insert(Diagnostic::general(
-            format!("a {what} does not belong where it was used"),
-            "use handles only with the builder, and lines only in the block, that they came from",
-        ));
+        self.error.get_or_insert(misplaced(what));
     }
 
     fn names(&mut self, values: &[Value]) -> Vec<String> {

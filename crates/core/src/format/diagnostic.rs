@@ -17,8 +17,8 @@ pub type Parsed<T> = Result<T, Complaint>;
 /// A message about a span of a text that is not yet attached to it.
 #[derive(Debug)]
 pub struct Complaint {
-    span: Span,
-    message: String,
+    pub(super) span: Span,
+    pub(super) message: String,
     hint: String,
 }
 

@@ -157,8 +157,16 @@ impl Context<'_> {
             let message = "the target is too large once it is written out";
             return Err(error(written.complain(message, hint)));
         }
+        let target = read(Json(&tree)).map_err(|complaint| match extends {
+            Some(reference) if reference.span().contains(&complaint.span.start) => {
+                let message = format!("in an inherited part: {}", complaint.message);
+                let hint = "remove that part with `without`, or replace it";
+                error(reference.complain(message, hint))
+            }
+            _ => error(complaint),
+        })?;
         Ok(Found {
-            target: read(Json(&tree)).map_err(error)?,
+            target,
             text: Some(text),
             files,
         })

@@ -23,6 +23,8 @@ pub(super) struct Hop {
     action: Action,
     source: Option<Location>,
     landing: Landing,
+    /// A swap that takes the value from where it is wanted too. However cheap, it makes no copy.
+    is_last_resort: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ impl OpenGap<'_, '_> {
                 .map(|hop| (rank(&hop), hop));
             // Each hop must get closer, or two of them could alternate for ever.
             let closer = hops.filter(|(rank, _)| bound.is_none_or(|bound| *rank < bound));
-            let mut closer = closer.sorted_by_key(|&(rank, _)| rank);
+            let mut closer = closer.sorted_by_key(|(rank, hop)| (hop.is_last_resort, *rank));
             match closer.find(|(_, hop)| self.burn_fuel() && self.take(hop, value, depth)) {
                 Some((rank, _)) => bound = Some(rank),
                 None => return false,
@@ -72,7 +74,8 @@ impl OpenGap<'_, '_> {
                     id: way.mv,
                     value: if is_swap { None } else { Some(value) },
                 };
-                let is_undone = self.task.destroys_source(way) && self.wanted.holds(source, value);
+                let is_source_wanted = self.wanted.holds(source, value);
+                let is_undone = self.task.destroys_source(way) && is_source_wanted;
                 let restoring = if is_undone {
                     self.routes().moving(value, way.to, way.from)
                 } else {
@@ -88,6 +91,7 @@ impl OpenGap<'_, '_> {
                         action,
                         source: Some(source),
                         landing,
+                        is_last_resort: is_swap && is_source_wanted,
                     });
                 };
                 if way.to == destination {
@@ -121,6 +125,7 @@ impl OpenGap<'_, '_> {
                     action,
                     source: None,
                     landing: Landing::Exactly(to),
+                    is_last_resort: false,
                 });
             }
             for zone in self.task.operand_zones(inst, form, 0) {
@@ -133,6 +138,7 @@ impl OpenGap<'_, '_> {
                     action,
                     source: None,
                     landing: Landing::Within(zone),
+                    is_last_resort: false,
                 }));
             }
         }

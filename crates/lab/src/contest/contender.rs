@@ -168,10 +168,11 @@ fn banks_arguments(name: &str) -> Result<Vec<String>, Diagnostic> {
 }
 
 fn unknown(name: &str, known: &str) -> Diagnostic {
-    refusal(
-        format!("unknown engine `{}`", plain(name)),
-        format!("choose from {known}"),
-    )
+    let mut hint = format!("choose from {known}");
+    if name.starts_with("llvm-") {
+        hint += "; `compare` finds LLVM's solutions by itself, and `reduce` needs the source";
+    }
+    refusal(format!("unknown engine `{}`", plain(name)), hint)
 }
 
 fn external(External { name, command }: &External) -> Result<Contender, Diagnostic> {

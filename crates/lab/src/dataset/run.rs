@@ -237,13 +237,27 @@ impl LabelRun<'_> {
     ) -> Result<Result<String, Diagnostic>, String> {
         match self.line(instance)? {
             Ok(line) if !self.stored_engines.is_empty() => {
-                let (mut record, settings) = (Record::parse(&line)?, self.labeller.settings);
-                let added =
-                    record.add_stored((path, instance), &self.stored_engines, settings, self.warn);
-                Ok(added.map(|()| record.line()))
+                Ok(self.with_stored(Record::parse(&line)?, path, instance))
             }
             line => Ok(line),
         }
+    }
+
+    fn with_stored(
+        &self,
+        mut record: Record,
+        path: &Path,
+        instance: &Instance,
+    ) -> Result<String, Diagnostic> {
+        let (engines, settings) = (&self.stored_engines, self.labeller.settings);
+        record.add_stored((path, instance), engines, settings, self.warn)?;
+        if let Some(start) = record.better_stored(instance).filter(|_| !settings.banks) {
+            record = self
+                .labeller
+                .record_from(instance, self.project, Some(start))?;
+            record.add_stored((path, instance), engines, settings, &|_| {})?;
+        }
+        Ok(record.line())
     }
 
     /// What comes from another machine is checked again here.

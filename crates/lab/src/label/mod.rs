@@ -80,26 +80,63 @@ impl Labeller<'_> {
     /// `project` counts if the instance names none. An internal error in any search leaves no
     /// record.
     pub fn record(self, instance: &Instance, project: Option<&str>) -> Result<Record, Diagnostic> {
+        self.record_from(instance, project, None)
+    }
+
+    /// The same, from an allocation that the label may cost no more than.
+    pub fn record_from(
+        self,
+        instance: &Instance,
+        project: Option<&str>,
+        start: Option<Solution>,
+    ) -> Result<Record, Diagnostic> {
         let stop = &self.stop.audited();
-        let record = caught(|| Labeller { stop, ..self }.search(instance, project));
+        let record = caught(|| Labeller { stop, ..self }.search(instance, project, start));
         match stop.internal_error() {
             Some(error) => Err(Diagnostic::internal(error)),
             None => record.map_err(Diagnostic::internal)?,
         }
     }
 
-    fn search(self, instance: &Instance, project: Option<&str>) -> Result<Record, Diagnostic> {
+    fn search(
+        self,
+        instance: &Instance,
+        project: Option<&str>,
+        start: Option<Solution>,
+    ) -> Result<Record, Diagnostic> {
         // A search that is left behind must own its instance.
         let (stop, shared) = (
             &self.stop.holding(instance.bytes),
             Arc::new(instance.clone()),
         );
         let labeller = Labeller { stop, ..self };
-        let mut solution = labeller.optimum(&shared)?;
+        let mut solution = labeller.optimum(&shared, start)?;
+        let answers = labeller.heuristics(&shared, &solution);
+        let heuristics = answers
+            .iter()
+            .map(|(name, own)| {
+                (
+                    name.clone(),
+                    own.as_ref().and_then(|own| own.cost).map(record::number),
+                )
+            })
+            .collect();
+        let answers = answers.into_values().flatten();
+        let best = answers
+            .filter(|own| own.cost.is_some())
+            .min_by_key(|own| own.cost);
+        // A short search may end above a heuristic that it does not begin with.
+        if let Some(best) = best
+            && !self.settings.banks
+            && solution.lower_bound <= best.cost
+            && matches!(solution.status, Status::Feasible | Status::Unknown)
+            && solution.cost.is_none_or(|cost| best.cost < Some(cost))
+        {
+            solution = labeller.optimum(&shared, Some(best))?;
+        }
         if self.settings.certify {
             solution = certify(instance, solution, &labeller.budget());
         }
-        let heuristics = labeller.heuristics(&shared, &solution);
         drop(shared);
         let has_regrets = self.settings.regret && solution.status == Status::Optimal;
         let regret = has_regrets.then(|| regret::all(labeller, instance, &solution));
@@ -163,20 +200,24 @@ impl Labeller<'_> {
         })
     }
 
-    fn optimum(self, instance: &Arc<Instance>) -> Result<Solution, Diagnostic> {
+    fn optimum(
+        self,
+        instance: &Arc<Instance>,
+        start: Option<Solution>,
+    ) -> Result<Solution, Diagnostic> {
         if self.settings.banks {
             select(instance, BankEngine::Optimal, &self.budget())
         } else {
-            self.allocate(instance, Engine::Auto, &self.budget())
+            self.allocate(instance, Engine::Auto, start, &self.budget())
         }
     }
 
-    /// The cost of each.
+    /// The answer of each.
     fn heuristics(
         self,
         instance: &Arc<Instance>,
         optimum: &Solution,
-    ) -> BTreeMap<String, Option<f64>> {
+    ) -> BTreeMap<String, Option<Solution>> {
         let mut budget = self.budget();
         if let Some(left) = budget.time_left() {
             // The optimum's search began with heuristics, so if that found nothing, they do not fit
@@ -190,21 +231,18 @@ impl Labeller<'_> {
             };
             budget = budget.with_time_limit(shared);
         }
-        let cost = |search: &dyn Fn(&Budget) -> Result<Solution, Diagnostic>| {
+        let answer = |search: &dyn Fn(&Budget) -> Result<Solution, Diagnostic>| {
             if budget.time_left().is_some_and(|left| left.is_zero()) {
                 return None;
             }
-            search(&budget.fork(self.settings.effort.unwrap_or(u64::MAX)))
-                .ok()?
-                .cost
-                .map(record::number)
+            search(&budget.fork(self.settings.effort.unwrap_or(u64::MAX))).ok()
         };
         if self.settings.banks {
             BankEngine::HEURISTICS
                 .map(|engine| {
                     (
                         engine.name().into(),
-                        cost(&|own| select(instance, engine, own)),
+                        answer(&|own| select(instance, engine, own)),
                     )
                 })
                 .into()
@@ -213,7 +251,7 @@ impl Labeller<'_> {
                 .map(|engine| {
                     (
                         engine.name().into(),
-                        cost(&|own| self.allocate(instance, engine, own)),
+                        answer(&|own| self.allocate(instance, engine, None, own)),
                     )
                 })
                 .into()
@@ -224,10 +262,12 @@ impl Labeller<'_> {
         self,
         instance: &Arc<Instance>,
         engine: Engine,
+        start: Option<Solution>,
         budget: &Budget,
     ) -> Result<Solution, Diagnostic> {
         let mut options = Options::default();
         options.engine = engine;
+        options.start = start;
         options.reorder = self.settings.reorder;
         options.seed = self.settings.seed;
         options.threads = Some(NonZeroUsize::MIN);

@@ -204,7 +204,7 @@ impl Study<'_> {
         let found = self
             .labeller
             .filter(|own| !own.stop.is_spent())
-            .and_then(|own| own.optimum(&Arc::new(variant.clone())).ok());
+            .and_then(|own| own.optimum(&Arc::new(variant.clone()), None).ok());
         found.map_or(Bounds::UNKNOWN, |found| Bounds {
             lower: found.lower_bound,
             upper: found.cost,

@@ -77,6 +77,17 @@ impl Record {
         Ok(())
     }
 
+    /// The best of the stored allocations, if the label is worse.
+    pub fn better_stored(&self, instance: &Instance) -> Option<Solution> {
+        let stored = self.stored.iter().flatten();
+        let priced = stored.filter_map(|(engine, text)| Some((self.heuristics[engine]?, text)));
+        let (cost, text) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        if self.cost.is_some_and(|own| own <= cost) {
+            return None;
+        }
+        Solution::from_json(instance, text.get()).ok()
+    }
+
     pub(super) fn verify_stored(
         &self,
         instance: &Instance,

@@ -23,6 +23,8 @@ pub struct DuelJob {
     pub time_limit: Duration,
     /// Whether to go on after the first allocation that wins.
     pub wants_best: bool,
+    /// A smaller loss, in thousandths, counts as none.
+    pub margin: u64,
 }
 
 /// Costs are in thousandths.
@@ -37,12 +39,12 @@ pub struct Duel {
 }
 
 impl Duel {
-    pub fn is_lost(&self) -> bool {
-        self.ours.is_some_and(|ours| ours < self.theirs)
+    pub fn loss(&self) -> u64 {
+        self.ours.map_or(0, |ours| self.theirs.saturating_sub(ours))
     }
 
-    fn is_decided(&self) -> bool {
-        self.is_lost() || self.lower_bound >= self.theirs
+    fn is_decided(&self, margin: u64) -> bool {
+        self.loss() >= margin || self.lower_bound + margin > self.theirs
     }
 
     fn note(&mut self, solution: &Solution) {
@@ -72,7 +74,7 @@ impl DuelJob {
         options.threads = Some(NonZeroUsize::MIN);
         let whole = Budget::default().with_time_limit(self.time_limit);
         for &effort in &self.efforts {
-            if duel.is_decided() || whole.is_spent() {
+            if duel.is_decided(self.margin) || whole.is_spent() {
                 break;
             }
             let left = whole.time_left().unwrap_or(self.time_limit);
@@ -81,7 +83,7 @@ impl DuelJob {
                 .with_time_limit(left);
             let solution = solve_observed(instance, &options, &budget, |so_far| {
                 duel.note(so_far);
-                if duel.is_decided() && !self.wants_best {
+                if duel.is_decided(self.margin) && !self.wants_best {
                     budget.cancel();
                 }
             })?;

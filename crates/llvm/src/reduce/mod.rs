@@ -27,6 +27,8 @@ use crate::costs::Pricing;
 /// The subcommand that must call [`is_interesting`].
 pub const INTERESTINGNESS_TEST: &str = "llvm-loses";
 const EFFORTS: [u64; 6] = [500, 2_000, 8_000, 32_000, 128_000, 512_000];
+/// In thousandths. Below it, what is left is mostly the guessed odds of constant branches.
+const LEAST_LOSS: u64 = 1000;
 /// These remove most for the fewest tests, so they go first.
 const COARSE_PASSES: &str = "strip-debug-info,simplify-conditionals-true,\
 simplify-conditionals-false,unreachable-basic-blocks,basic-blocks,simplify-cfg,instructions";
@@ -97,13 +99,14 @@ pub fn reduce_ir(
             efforts: EFFORTS.into(),
             time_limit: options.time_limit,
             wants_best: false,
+            margin: 1,
         },
     };
     let scratch = tempfile::tempdir().map_err(|error| unwritable(&std::env::temp_dir(), &error))?;
     let current = scratch.path().join("current.ll");
     extract(&test, file, options, &current)?;
     let before = test.judge(&current, &options.executable, observer)?;
-    if !before.is_lost() {
+    if before.loss() == 0 {
         let (function, cost) = (&test.function, Cost::from_thousandths(before.theirs));
         let (proof, hint) = match before.lower_bound >= before.theirs {
             true => (
@@ -119,6 +122,7 @@ pub fn reduce_ir(
     }
 
     test.job.efforts = vec![before.effort];
+    test.job.margin = before.loss().min(LEAST_LOSS);
     Exchange(scratch.path()).write("test", &test)?;
     observer(Progress::Planned(None));
     for passes in [
@@ -147,9 +151,11 @@ pub fn reduce_ir(
 
 /// What `llvm-reduce` asks of each candidate.
 pub fn is_interesting(folder: &Path, candidate: &Path, executable: &Executable) -> bool {
-    let test = Exchange(folder).read::<Test>("test");
-    let duel = test.map(|test| test.judge(candidate, executable, &|_| {}));
-    if !matches!(duel, Some(Ok(duel)) if duel.is_lost()) {
+    let Some(test) = Exchange(folder).read::<Test>("test") else {
+        return false;
+    };
+    let duel = test.judge(candidate, executable, &|_| {});
+    if !duel.is_ok_and(|duel| duel.loss() >= test.job.margin) {
         return false;
     }
     // `llvm-reduce` may be killed while it writes its own output.
@@ -237,7 +243,9 @@ fn extract(
     let names = Vec::from_iter(names.map(|(name, _)| name.trim_matches('"')));
     if !names.contains(&&*test.function) {
         let message = format!("`{}` has no function `{}`", file.display(), test.function);
-        return Err(refusal(message, suggest(&test.function, names)));
+        let hint = suggest(&test.function, names);
+        let hint = format!("give its symbol, or its caller's if it is inlined; {hint}");
+        return Err(refusal(message, hint));
     }
     let mut extractor = toolchain.command("llvm-extract")?;
     extractor.arg(format!("--func={}", test.function));

@@ -57,15 +57,18 @@ pub fn moments(task: &Task) -> Vec<Moment> {
     moments
 }
 
-/// What any form of the instruction accepts for an operand.
-pub fn accepted(task: &Task, inst: Inst, operand: usize) -> Place {
-    let place: Place = task
-        .forms(inst)
+/// What any form of the instruction offers an operand, whatever the value's type.
+pub fn offered(task: &Task, inst: Inst, operand: usize) -> Place {
+    task.forms(inst)
         .flat_map(|(_, recipe)| recipe.place(operand).shapes())
         .cloned()
-        .collect();
+        .collect()
+}
+
+/// What of that the value's type allows.
+pub fn accepted(task: &Task, inst: Inst, operand: usize) -> Place {
     task.target.narrow(
-        &place,
+        &offered(task, inst, operand),
         task.program.insts[inst]
             .operand_value(operand)
             .and_then(|value| task.ty(value)),

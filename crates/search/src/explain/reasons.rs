@@ -11,7 +11,7 @@ use oa_core::program::{Inst, Value};
 use oa_core::target::{FileId, Place, RegisterSet, Shape};
 use rustc_hash::FxHashMap;
 
-use super::confinement::{Moment, is_rigid, moments, reachable, reads};
+use super::confinement::{Moment, accepted, is_rigid, moments, offered, reachable, reads};
 
 /// A sentence lists at most so many values.
 const MOST_NAMES: usize = 40;
@@ -32,17 +32,20 @@ enum Node {
 
 pub fn find(instance: &Instance) -> Vec<String> {
     let task = &Task::new(&instance.target, &instance.program);
+    let mut study = Study {
+        task,
+        places: reachable(task),
+        moments: moments(task),
+    };
+    if let Some(reason) = study.excluded() {
+        return vec![reason];
+    }
     if let Ok(only) = task.program.insts.values().exactly_one() {
         return vec![format!(
             "no choice of registers suits the places and relations of `{}`",
             only.text
         )];
     }
-    let mut study = Study {
-        task,
-        places: reachable(task),
-        moments: moments(task),
-    };
     let reason = study
         .unreadable()
         .or_else(|| study.shared_register())
@@ -83,6 +86,26 @@ fn frozen(
 impl Study<'_> {
     fn name(&self, value: Value) -> String {
         format!("`{}`", self.task.program.values[value].name)
+    }
+
+    /// An operand that has locations, of which its value's type allows none.
+    fn excluded(&self) -> Option<String> {
+        for (inst, data) in &self.task.program.insts {
+            for operand in 0..data.defs.len() + data.uses.len() {
+                let place = offered(self.task, inst, operand);
+                if let Some(value) = data.operand_value(operand)
+                    && !place.is_empty()
+                    && accepted(self.task, inst, operand).is_empty()
+                {
+                    let (name, place) = (self.name(value), self.describe(&place));
+                    return Some(format!(
+                        "`{}` needs {name} in {place}, which its pin or type does not allow",
+                        data.text
+                    ));
+                }
+            }
+        }
+        None
     }
 
     /// Also narrows the places of values that cannot move to those that all their uses accept.
@@ -372,6 +395,14 @@ impl Study<'_> {
         // With half of them free, the cause lies elsewhere.
         let (needed, registers, values, moment, kind) =
             candidates.pop().filter(|own| 2 * own.0 > own.1.len())?;
+        // Values that each have one location fill those in any program.
+        let is_fixed = |&value: &Value| {
+            let shapes = self.places[value].shapes();
+            shapes.iter().flat_map(Shape::locations).all_equal()
+        };
+        if needed <= registers.len() && values.iter().all(is_fixed) {
+            return None;
+        }
         let names = values
             .iter()
             .take(MOST_NAMES)

@@ -1,5 +1,6 @@
 //! Lays a target over the one that it `extends`.
 
+use itertools::Itertools;
 use jsonc_parser::ast::{ObjectProp, ObjectPropName, Value};
 use jsonc_parser::common::{Range, Ranged};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,6 +9,7 @@ use super::{key_of, properties};
 use crate::budget::checkpoint;
 use crate::format::diagnostic::{Parsed, suggest};
 use crate::format::json::Json;
+use crate::format::text::Text;
 
 const TABLES: [&str; 4] = ["files", "classes", "types", "ops"];
 
@@ -37,7 +39,7 @@ pub fn extend<'a>(mut base: Value<'a>, own: &Value<'a>) -> Parsed<Value<'a>> {
         match key {
             "files" => overlay(&mut inherited.value, &property.value, 2)?,
             "classes" | "types" | "ops" => overlay(&mut inherited.value, &property.value, 1)?,
-            "moves" => overlay_moves(&mut inherited.value, &property.value),
+            "moves" => overlay_moves(&mut inherited.value, &property.value)?,
             _ => inherited.value = property.value.clone(),
         }
     }
@@ -60,20 +62,48 @@ fn remove(target: &mut [ObjectProp], without: Json) -> Parsed<()> {
             Some(table) => properties(table).iter().map(key_of).collect(),
             None => Vec::new(),
         };
-        let index: FxHashSet<_> = known.iter().collect();
-        if let Some(name) = unwanted.iter().find(|name| !index.contains(&name.text)) {
+        let index: FxHashSet<_> = known.iter().copied().flat_map(spellings).collect();
+        if let Some(name) = unwanted.iter().find(|name| !index.contains(name.text)) {
             let message = format!("the target that this extends has no `{name}` in `{key}`");
             return Err(name.complain(message, suggest(name.text, known.iter().copied())));
         }
         let unwanted: FxHashSet<_> = unwanted.iter().map(|name| name.text).collect();
+        let stays = |name: &str| !spellings(name).any(|own| unwanted.contains(&*own));
         match part {
-            Some(Value::Array(moves)) => moves
-                .elements
-                .retain(|mv| name_of(mv).is_none_or(|name| !unwanted.contains(name))),
-            Some(Value::Object(table)) => table
-                .properties
-                .retain(|own| !unwanted.contains(key_of(own))),
+            Some(Value::Array(moves)) => moves.elements.retain(|mv| name_of(mv).is_none_or(stays)),
+            Some(Value::Object(table)) => table.properties.retain(|own| stays(key_of(own))),
             _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The name, and the name with `{w}` for each of its numbers in turn.
+fn spellings(name: &str) -> impl Iterator<Item = String> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let starts = name.match_indices(is_digit).map(|(start, _)| start);
+    let starts = starts.filter(move |&start| !name[..start].ends_with(is_digit));
+    let templates = starts.map(move |start| {
+        let rest = name[start..].trim_start_matches(is_digit);
+        format!("{}{{w}}{rest}", &name[..start])
+    });
+    templates.chain([name.to_owned()])
+}
+
+/// A name that differs from an inherited one only in case may be meant to replace it, or not.
+fn refuse_near_misses<'t>(
+    inherited: impl Iterator<Item = &'t str>,
+    own: impl Iterator<Item = Text<'t>>,
+) -> Parsed<()> {
+    let by_folded = inherited.into_group_map_by(|name| name.to_lowercase());
+    for name in own {
+        if let Some(alike) = by_folded.get(&name.text.to_lowercase())
+            && !alike.contains(&name.text)
+        {
+            let other = alike[0];
+            let message = format!("`{name}` differs from the inherited `{other}` only in case");
+            let hint = format!("write `{other}` to replace that, or choose another name");
+            return Err(name.complain(message, hint));
         }
     }
     Ok(())
@@ -86,7 +116,8 @@ fn overlay<'a>(base: &mut Value<'a>, own: &Value<'a>, levels: usize) -> Parsed<(
         return Ok(());
     };
     // A repeated key would silently replace the first.
-    Json(own).entries()?;
+    let names = Json(own).entries()?.into_iter().map(|(name, _)| name);
+    refuse_near_misses(inherited.properties.iter().map(key_of), names)?;
     let keys = inherited
         .properties
         .iter()
@@ -106,11 +137,14 @@ fn overlay<'a>(base: &mut Value<'a>, own: &Value<'a>, levels: usize) -> Parsed<(
 }
 
 /// The moves of a name take the place of the inherited ones of that name. The others come last.
-fn overlay_moves<'a>(base: &mut Value<'a>, own: &Value<'a>) {
+fn overlay_moves<'a>(base: &mut Value<'a>, own: &Value<'a>) -> Parsed<()> {
     let (Value::Array(inherited), Value::Array(own)) = (&mut *base, own) else {
         *base = own.clone();
-        return;
+        return Ok(());
     };
+    let names = own.elements.iter();
+    let names = names.filter_map(|mv| Json(mv).peek("name")?.text().ok());
+    refuse_near_misses(inherited.elements.iter().filter_map(name_of), names)?;
     let mut by_name = FxHashMap::<&str, Vec<Value>>::default();
     for mv in &own.elements {
         if let Some(name) = name_of(mv) {
@@ -126,6 +160,7 @@ fn overlay_moves<'a>(base: &mut Value<'a>, own: &Value<'a>) {
     let is_new = |mv: &&Value| name_of(mv).is_none_or(|name| !by_name[name].is_empty());
     let added = own.elements.iter().filter(is_new);
     inherited.elements.extend(added.cloned());
+    Ok(())
 }
 
 fn relocate(value: &mut Value, range: Range) {

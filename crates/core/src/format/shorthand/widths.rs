@@ -223,14 +223,21 @@ impl<'a> Expander<'a> {
             }
             Value::StringLit(text) => {
                 let filled = self.string(text, scope)?;
-                if NUMBERS.contains(&key) && filled.value.trim().parse::<i64>().is_ok() {
-                    Value::NumberLit(NumberLit {
-                        range: text.range,
-                        value: self.arena.alloc_str(filled.value.trim()),
-                    })
-                } else {
-                    Value::StringLit(filled)
+                if !NUMBERS.contains(&key) {
+                    return Ok(Value::StringLit(filled));
                 }
+                let (number, width) = (filled.value.trim(), scope.width);
+                if number.parse::<u64>().is_err() {
+                    let message =
+                        format!("at width {width} this is `{number}`, no integer of at least 0");
+                    let hint =
+                        "write it like \"{2w+1}\": in braces, a whole factor, `w`, an offset";
+                    return Err(complaint(text, message, hint));
+                }
+                Value::NumberLit(NumberLit {
+                    range: text.range,
+                    value: self.arena.alloc_str(number),
+                })
             }
             Value::Object(object) => {
                 let mut properties = Vec::new();
