@@ -20,6 +20,13 @@ def require(command: Sequence[str | Path], failure: str) -> str:
         sys.exit(failure)
 
 
+def put(path: Path, text: str) -> None:
+    """Writes in one step, since tests that run side by side share the sources that they fetch."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
 def build(with_generator: bool) -> Path:
     command = ["cargo", "build", "--release", "--locked", "--bins", "--message-format=json-render-diagnostics"]
     example = ["--example", "bank_loops"] if with_generator else []

@@ -1,8 +1,6 @@
 """The libraries that are compiled, taken from packages, and the programs that run them."""
 
 import json
-import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,21 +53,19 @@ def from_headers(name: str, headers: str, *arguments: str) -> Program:
         if is_stb:
             macros = [f"{header.upper()}_IMPLEMENTATION"]
         # Other targets must not see the rest of this machine's headers.
-        shutil.copy(INCLUDES / ("stb" if is_stb else "") / f"{header}.h", FOLDER)
+        original = INCLUDES / ("stb" if is_stb else "") / f"{header}.h"
+        tools.put(FOLDER / original.name, original.read_text(encoding="utf-8"))
         before = ["string.h", *(["stb_rect_pack.h"] if header == "stb_truetype" else [])]
         lines = [*(f"#include <{own}>" for own in before), *(f"#define {own}" for own in macros)]
         sources.append(FOLDER / f"{header}.c")
-        sources[-1].write_text("\n".join([*lines, f"#include <{header}.h>", ""]), encoding="utf-8")
+        tools.put(sources[-1], "\n".join([*lines, f"#include <{header}.h>", ""]))
     return Program(name, tuple(sources), (f"-I{FOLDER}",), arguments)
 
 
 def fetch_crates() -> dict[str, Path]:
     """The folder of each."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    # Tests that run side by side must not see half of it.
-    draft = FOLDER / f"Cargo.toml.{os.getpid()}"
-    draft.write_text(MANIFEST, encoding="utf-8")
-    draft.replace(FOLDER / "Cargo.toml")
+    tools.put(FOLDER / "Cargo.toml", MANIFEST)
     command: list[str | Path] = ["cargo", "metadata", "--quiet", "--format-version=1", "--manifest-path"]
     packages = json.loads(tools.require([*command, FOLDER / "Cargo.toml"], "cargo could not fetch the corpus"))
     return {package["name"]: Path(package["manifest_path"]).parent for package in packages["packages"]}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .. import tools
 from ..instances import WORK
 from . import assembly
 from .machines import VERIFYING, attempt, llvm_tool
@@ -48,7 +49,7 @@ def extract() -> dict[str, Path]:
         macros = ["USE_INLINE_KEYWORD=1", *TILING.get(name, "").split()]
         parts = [f"#define {macro.replace('=', ' ')}" for macro in macros]
         parts += [shortest_with("#define PRECISION"), *(shortest_with(f"void {own}(") for own in functions)]
-        (FOLDER / f"{name}.cl").write_text("\n".join(parts), encoding="utf-8")
+        tools.put(FOLDER / f"{name}.cl", "\n".join(parts))
     return {name: FOLDER / f"{name}.cl" for name in FILES}
 
 
