@@ -149,7 +149,7 @@ def test_banks_that_globalisel_throws_away_are_reported(command):
 
 @pytest.mark.parametrize("name", ["sve", "landing pad", "asm goto"])
 def test_the_other_fallbacks_of_banks_are_reported(name, reports):
-    write(UNMODELLED[name][0])
+    write(CLEANUP if name == "landing pad" else UNMODELLED[name][0])
     assert reports(f"--banks {AARCH64} -march=armv9-a -fexceptions -O2 -c f.c")["f"]["obstacle"]
 
 
