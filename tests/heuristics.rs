@@ -9,7 +9,7 @@ use common::{function, read, straight, with_stack};
 use itertools::Itertools;
 use optimal_alloc::{
     Budget, BuiltinTarget, Cost, Engine, GenerateOptions, Generator, Instance, Options, Solution,
-    Status, check, solve,
+    Status, check, solve, solve_observed,
 };
 use serde_json::{Value, json};
 
@@ -380,4 +380,21 @@ fn a_spent_budget_stops_every_baseline() {
             "{engine:?}"
         );
     }
+}
+
+#[test]
+fn auto_is_no_dearer_than_linear_scan_in_a_full_file() {
+    let instance = Instance::read("instances/kernels/gemm-1024-11-11-8.json").unwrap();
+    let scanned = run(Engine::LinearScan, &instance, None, "");
+    let budget = Budget::default().with_work_limit(4 * KERNEL_EFFORT);
+    let observer = |so_far: &Solution| {
+        if so_far
+            .cost()
+            .is_some_and(|cost| Some(cost) <= scanned.cost())
+        {
+            budget.cancel();
+        }
+    };
+    let best = solve_observed(&instance, &Options::default(), &budget, observer).unwrap();
+    assert!(best.cost().unwrap() <= scanned.cost().unwrap());
 }

@@ -15,7 +15,7 @@ fn kernel(target: &str, number: u64) -> Instance {
 
 #[test]
 fn it_goes_on_when_the_model_is_too_large() {
-    const WORK: u64 = 20_000;
+    const WORK: u64 = 60_000;
     let mut improved = 0;
     for number in 0..6 {
         let instance = kernel("arm32", number);

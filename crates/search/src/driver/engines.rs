@@ -12,6 +12,8 @@ use oa_solution::Solution;
 use super::{Driver, Observer};
 use crate::Engine;
 
+const LINEAR_SCAN_PARTS: u32 = 8;
+
 impl Driver<'_> {
     pub(super) fn allocate_by_engines(
         self,
@@ -41,14 +43,26 @@ impl Driver<'_> {
             greedy::run(incumbent.task(), incumbent, self.budget)
         })?;
         if engine == Engine::Auto {
-            // On classical machines this often starts lower. Elsewhere it is not worth its time.
+            // Each often starts lower than greedy: one on classical machines, and one on the others.
             let name = Engine::Priority.name();
-            self.run_baseline(name, Baseline::Priority, Reach::Classical, incumbent)?;
+            let odd = self.run_baseline(name, Baseline::Priority, Reach::Classical, incumbent)?;
+            if odd.is_some() && !incumbent.is_settled() {
+                self.try_linear_scan(incumbent);
+            }
         }
         if engine == Engine::Greedy {
             Ok(())
         } else {
             self.prove(incumbent)
+        }
+    }
+
+    /// In a file of thousands it can take seconds, so it gets only a part of the budget.
+    fn try_linear_scan(self, incumbent: &mut Incumbent) {
+        let (task, part) = (incumbent.task(), self.budget.share(LINEAR_SCAN_PARTS));
+        let scan = || baselines::run(Baseline::LinearScan, Reach::Any, task, &part);
+        if let Ok(Ok(allocation)) = part.timed(Engine::LinearScan.name(), || part.guard(scan)) {
+            incumbent.offer(allocation);
         }
     }
 
