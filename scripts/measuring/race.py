@@ -76,9 +76,7 @@ class Race:
             attempt = self.attempts[rival] = self.attempt(rival)
             if attempt.status != "failed":
                 paths[rival].parent.mkdir(parents=True, exist_ok=True)
-                draft = paths[rival].with_suffix(".draft")
-                draft.write_text(json.dumps(asdict(attempt)))
-                draft.replace(paths[rival])
+                tools.put(paths[rival], json.dumps(asdict(attempt)))
 
         with ThreadPoolExecutor(min(cores(), 2)) as pool:
             list(pool.map(enter, (HIGHS, RC2)))

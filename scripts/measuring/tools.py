@@ -21,7 +21,7 @@ def require(command: Sequence[str | Path], failure: str) -> str:
 
 
 def put(path: Path, text: str) -> None:
-    """Writes in one step, since tests that run side by side share the sources that they fetch."""
+    """Writes in one step, so that neither a test that runs beside this one nor a later run sees half a file."""
     draft = path.with_name(f"{path.name}.{os.getpid()}")
     draft.write_text(text, encoding="utf-8")
     draft.replace(path)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use oa_core::cost::Breakdown;
 use oa_core::format::Diagnostic;
 use oa_core::instance::Instance;
 use oa_core::problem::Problem;
@@ -15,7 +16,11 @@ use super::record::number;
 use super::{Record, Settings};
 
 /// The checker's price. A solution in the given order counts for any order too.
-fn price(instance: &Instance, solution: &Solution, settings: &Settings) -> Result<f64, String> {
+fn price(
+    instance: &Instance,
+    solution: &Solution,
+    settings: &Settings,
+) -> Result<Breakdown, String> {
     let problem = Problem {
         kind: settings.kind(),
         reorder: settings.reorder && solution.problem.reorder,
@@ -24,8 +29,7 @@ fn price(instance: &Instance, solution: &Solution, settings: &Settings) -> Resul
     if solution.problem != problem {
         return Err("it answers another problem".into());
     }
-    let breakdown = check(instance, solution).map_err(|fault| fault.to_string())?;
-    Ok(number(breakdown.total()))
+    check(instance, solution).map_err(|fault| fault.to_string())
 }
 
 impl Record {
@@ -48,16 +52,17 @@ impl Record {
                     self.heuristics.insert(engine.clone(), None);
                     continue;
                 }
-                Ok(own) => price(instance, &own, settings).map(|cost| (own, cost)),
+                Ok(own) => price(instance, &own, settings).map(|price| (own, price)),
                 Err(error) => Err(error.summary()),
             };
-            let (solution, cost) = match priced {
+            let (solution, breakdown) = match priced {
                 Ok(priced) => priced,
                 Err(fault) => {
                     warn(format!("{} was left out: {fault}", path.display()));
                     continue;
                 }
             };
+            let cost = number(breakdown.total());
             if self.status == Status::Infeasible.name() || Some(cost) < self.lower_bound {
                 let error =
                     format!("the allocation of `{engine}`, of cost {cost}, refutes our proof");
@@ -66,7 +71,7 @@ impl Record {
             let document = Document {
                 instance,
                 solution: &solution,
-                breakdown: check(instance, &solution).ok(),
+                breakdown: Some(breakdown),
             };
             let text = to_raw_value(&document).expect("a document has only string keys");
             self.heuristics.insert(engine.clone(), Some(cost));
@@ -95,8 +100,9 @@ impl Record {
     ) -> Result<(), String> {
         for (engine, text) in self.stored.iter().flatten() {
             let solution = Solution::from_json(instance, text.get()).map_err(|own| own.summary());
-            let cost = solution.and_then(|own| price(instance, &own, settings));
-            let cost = cost.map_err(|fault| format!("the solution of `{engine}`: {fault}"))?;
+            let priced = solution.and_then(|own| price(instance, &own, settings));
+            let priced = priced.map_err(|fault| format!("the solution of `{engine}`: {fault}"))?;
+            let cost = number(priced.total());
             if self.heuristics.get(engine) != Some(&Some(cost)) {
                 return Err(format!("the cost of `{engine}` is not its solution's"));
             }
