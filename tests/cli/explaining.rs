@@ -404,6 +404,30 @@ fn the_losses_by_block_add_up_to_the_difference() {
 }
 
 #[test]
+fn inserted_code_is_near_the_next_comment_or_else_the_last() {
+    let inc = json!({ "defs": ["d: r"], "uses": ["a: r"], "require": ["d == a"] });
+    let code = [
+        "x = def ; f.c:1",
+        "y = inc x",
+        "use2 x, y ; f.c:3",
+        "a = def ; f.c:4",
+        "b = inc a",
+        "use2 a, b",
+    ];
+    let target = with_stack(2, json!({ "ops": { "inc": inc } }));
+    let explanation = Folder::with(&straight(target, &code))
+        .run("explain f.json --json")
+        .exits(0)
+        .json();
+    let places: Vec<_> = list(&explanation["inserted"])
+        .iter()
+        .map(|own| own["steps"][0]["text"].as_str().unwrap())
+        .map(|text| text.split_once("; near ").unwrap().1)
+        .collect();
+    assert_eq!(places, ["f.c:3", "f.c:4"]);
+}
+
+#[test]
 fn pins_and_forbidden_spills_take_part_in_conflicts_and_remedies() {
     let code = [
         "x = def ; f.c:1",

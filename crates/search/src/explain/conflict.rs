@@ -6,7 +6,7 @@ use itertools::Itertools;
 use oa_core::budget::Budget;
 use oa_core::format::Diagnostic;
 use oa_core::instance::Instance;
-use oa_core::program::{Inst, Program};
+use oa_core::program::Inst;
 use oa_core::status::Status;
 use oa_solution::Solution;
 
@@ -26,7 +26,7 @@ impl CodeLine {
         let block = editable.program.blocks[data.block].label.clone();
         let mut text = data.text.clone();
         if data.line == INSERTED
-            && let Some(comment) = comment_near(&editable.program, inst)
+            && let Some(comment) = data.comment()
         {
             text.extend([" ; near ", comment]);
         }
@@ -36,14 +36,6 @@ impl CodeLine {
             text,
         }
     }
-}
-
-/// The next one in the instruction's block, or else the last one before it.
-fn comment_near(program: &Program, inst: Inst) -> Option<&str> {
-    let insts = &program.blocks[program.insts[inst].block].insts;
-    let (before, after) = insts.split_at(insts.iter().position(|&own| own == inst)?);
-    let mut nearest = after.iter().chain(before.iter().rev());
-    nearest.find_map(|&own| program.insts[own].comment())
 }
 
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ use oa_core::cost::Cost;
 use oa_core::format::{form_tree, place_of_width};
 use oa_core::instance::Instance;
 use oa_core::program::{
-    Block, BlockData, Edge, EdgeData, Frozen, Inst, InstData, Origin, Value, ValueData,
+    Annotations, Block, BlockData, Edge, EdgeData, Frozen, Inst, InstData, Origin, Value, ValueData,
 };
 use oa_core::target::{Lane, Location, Move, MoveId, OpId};
 use petgraph::unionfind::UnionFind;
@@ -83,7 +83,33 @@ impl<'a> Settled<'a> {
             .keys()
             .for_each(|block| settled.add_block(allocation, block));
         settled.editable.target["moves"] = json!([]);
+        settled.lend_comments();
         settled
+    }
+
+    /// Inserted code takes the next comment in its block, or else the last.
+    fn lend_comments(&mut self) {
+        let program = &mut self.editable.program;
+        for block in program.blocks.values() {
+            let backwards = block.insts.iter().copied().rev();
+            let mut lender = backwards
+                .clone()
+                .find(|&inst| program.insts[inst].comment().is_some());
+            for inst in backwards {
+                if program.insts[inst].comment().is_some() {
+                    lender = Some(inst);
+                } else if let Some(lender) = lender
+                    && program.insts[inst].line == INSERTED
+                {
+                    checkpoint(1);
+                    let annotations = Annotations {
+                        immediates: Vec::new(),
+                        comment: program.insts[lender].comment().map(String::from),
+                    };
+                    program.insts[inst].annotations = Some(annotations.into());
+                }
+            }
+        }
     }
 
     fn copy_of(&mut self, original: Value) -> Value {
