@@ -359,6 +359,26 @@ fn input_that_never_comes_is_unknown() {
 }
 
 #[test]
+fn a_given_solution_is_read_within_the_limits() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("other.json");
+    let solution = json!({ "format": 1, "notes": vec![""; 4_000_000] });
+    std::fs::write(&path, solution.to_string()).unwrap();
+    for (command, option) in [("solve", "--start"), ("explain", "--against")] {
+        let given = format!("{option} '{}'", path.display());
+        let ending = run(
+            straight(json!({}), &[]),
+            &format!("{command} f.json {given} --memory-limit 24MiB"),
+        );
+        assert_eq!(ending.status, 4, "{}", ending.stderr);
+        assert_contains(
+            ending.stderr,
+            &format!("reading `{option}` takes more than the memory limit"),
+        );
+    }
+}
+
+#[test]
 fn printing_keeps_the_memory_limit() {
     let copy = json!({ "from": "r", "to": "r", "expansion": vec!["mov {dst}, {src}"; 5000] });
     let shape = instance(

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::limits::Limits;
 use super::{
-    Exit, json_text, plain_lines, print, progress, read_instance_within, read_solution, sound,
+    Exit, json_text, plain_lines, print, progress, read_instance_within, read_solution_within,
+    sound,
 };
 use crate::{Diagnostic, ExplainOptions, explain};
 
@@ -42,7 +43,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
     (options.pins, options.no_spill) = (arguments.pin.clone(), arguments.no_spill.clone());
     options.reorder = arguments.reorder;
     if let Some(path) = &arguments.against {
-        options.against = Some(read_solution(&instance, path)?);
+        options.against = Some(read_solution_within(&instance, path, "--against", &budget)?);
     }
     progress::cancel_on_interruption(budget.clone());
     let bar = progress::bar(None);

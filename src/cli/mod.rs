@@ -283,6 +283,18 @@ fn read_solution(instance: &Instance, path: &Path) -> Result<Solution, Diagnosti
     }
 }
 
+fn read_solution_within(
+    instance: &Instance,
+    path: &Path,
+    option: &str,
+    budget: &Budget,
+) -> Result<Solution, Diagnostic> {
+    let budget = budget.holding(instance.bytes).for_text(watch::TIME_TO_READ);
+    budget
+        .guard(|| read_solution(instance, path))
+        .map_err(|overrun| Diagnostic::over_limit(&format!("reading `{option}`"), overrun))?
+}
+
 /// Standard output holds one document at most.
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 

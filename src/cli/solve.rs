@@ -3,9 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use oa_search::watch::TIME_TO_READ;
-
-use super::{Exit, answer, banks, positive, read_solution};
+use super::{Exit, answer, banks, positive, read_solution_within};
 use crate::{BankEngine, Budget, Diagnostic, Engine, Instance, Options, SatSolver, solve_observed};
 
 #[derive(clap::Args)]
@@ -95,14 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Diagnostic> {
         },
         move |instance: &Instance, budget: &Budget, observer: &mut dyn FnMut(&_)| {
             if let Some(path) = start {
-                let reading = budget
-                    .holding(instance.bytes)
-                    .for_text(TIME_TO_READ)
-                    .guard(|| read_solution(instance, &path));
-                options.start =
-                    Some(reading.map_err(|overrun| {
-                        Diagnostic::over_limit("reading `--start`", overrun)
-                    })??);
+                options.start = Some(read_solution_within(instance, &path, "--start", budget)?);
             }
             solve_observed(instance, &options, budget, observer)
         },

@@ -404,6 +404,21 @@ fn the_losses_by_block_add_up_to_the_difference() {
 }
 
 #[test]
+fn losses_against_an_unproved_allocation_say_so() {
+    let code = ["x = def", "y = def", "z = def", "use2 y, z", "use x"];
+    let folder = Folder::with(&straight(with_stack(2, json!({})), &code));
+    folder
+        .run("solve f.json --engine linear-scan -o scan.json")
+        .exits(0);
+    let explain = |limit: &str| {
+        let command = format!("explain f.json --against scan.json {limit}");
+        folder.run(command.trim_end()).exits(0).stdout
+    };
+    assert_contains(explain("--memory-limit 1B"), "the other may lose more");
+    assert!(!explain("").contains("note:"));
+}
+
+#[test]
 fn inserted_code_is_near_the_next_comment_or_else_the_last() {
     let inc = json!({ "defs": ["d: r"], "uses": ["a: r"], "require": ["d == a"] });
     let code = [

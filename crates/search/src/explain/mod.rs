@@ -134,7 +134,11 @@ fn explain_losses(
             "give an allocation of least cost",
         ));
     }
-    let theirs = check(instance, other)
+    let outside_search = budget.holding(instance.bytes);
+    let theirs = outside_search
+        .for_text(watch::TIME_TO_READ)
+        .guard(|| check(instance, other))
+        .map_err(|overrun| Diagnostic::over_limit("checking the other solution", overrun))?
         .map_err(|fault| refuse(&fault.to_string(), "give one that `check` accepts"))?;
     let options = Options {
         threads: options.threads,
@@ -142,15 +146,22 @@ fn explain_losses(
         ..Options::default()
     };
     let best = punctual(instance, budget, allocating(other.problem.clone(), options))?;
-    let mut explanation = Explanation::bare(&best);
-    if let (Some(allocation), Some(own), Ok(ours)) =
-        (&other.allocation, &best.allocation, check(instance, &best))
-    {
-        explanation.against = Some(Losses::new(instance, (allocation, theirs), (own, ours)));
-        explanation.orders = BlockOrder::all(&instance.program, own);
-        explanation.restrictions = oa_solution::restrictions(instance, &other.problem);
-    }
-    Ok(explanation)
+    let (instance, other) = (instance.clone(), other.clone());
+    watch::render(&outside_search, move || {
+        let mut explanation = Explanation::bare(&best);
+        if let (Some(allocation), Some(own), Ok(ours)) =
+            (&other.allocation, &best.allocation, check(&instance, &best))
+        {
+            explanation.against = Some(Losses::new(&instance, (allocation, theirs), (own, ours)));
+            explanation.orders = BlockOrder::all(&instance.program, own);
+            explanation.restrictions = oa_solution::restrictions(&instance, &other.problem);
+        }
+        if best.status == Status::Feasible {
+            let note = "the best allocation is not proved optimal, so the other may lose more";
+            explanation.notes.push(note.into());
+        }
+        explanation
+    })
 }
 
 fn solve_and_explain(
