@@ -49,7 +49,8 @@ impl RegisterAssignment {
         }
     }
 
-    /// The save cost that it would add to use these lanes, counted from the register.
+    /// The save cost that it would add to use these lanes, counted from the register. It is -0 if
+    /// all are in use already, so by `total_cmp` those come before other free ones.
     pub fn save_price(&self, intervals: &Intervals, lanes: &[isize], register: Register) -> f64 {
         let cells = lanes
             .iter()

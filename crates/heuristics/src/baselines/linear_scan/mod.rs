@@ -150,6 +150,22 @@ impl<'a> LinearScan<'a> {
         )
     }
 
+    /// How long the interval can stay in a free register, of those that are free until `needed`,
+    /// and the first register that allows it.
+    fn longest_stay(&self, current: &Current, needed: Point) -> Option<(Point, Register)> {
+        let (end, mut longest) = (current.bundle.end, None);
+        for register in current.registers(self.intervals) {
+            let exit = self.exit(current, register);
+            if exit >= needed && longest.is_none_or(|(other, _)| exit > other) {
+                longest = Some((exit.min(end), register));
+                if exit >= end {
+                    break;
+                }
+            }
+        }
+        longest
+    }
+
     fn take_free_register(&mut self, current: &Current) -> bool {
         let (intervals, bundle) = (self.intervals, current.bundle);
         let need = self.next_need(bundle, bundle.start);
@@ -157,22 +173,22 @@ impl<'a> LinearScan<'a> {
         let first_access = bundle.accesses(intervals).min();
         let needed = need.as_ref().map_or(bundle.end, |own| own.end);
         let needed = needed.min(first_access.map_or(NEVER, |first| first + 1));
-        let exits = current
-            .registers(intervals)
-            .map(|own| (own, self.exit(current, own)));
-        let free = exits.filter(|&(_, exit)| exit >= needed).collect_vec();
-
-        // A register that is free throughout is best; short of that, the one that is free longest.
-        let longest = free.iter().map(|&(_, exit)| exit.min(bundle.end)).max();
-        let Some((longest, stay)) = longest.and_then(|own| Some((own, bundle.within(0..own)?)))
-        else {
+        let Some((longest, first)) = self.longest_stay(current, needed) else {
+            return false;
+        };
+        let Some(stay) = bundle.within(0..longest) else {
             return false;
         };
         let (savings, lanes) = (self.assignment.savings(intervals, &stay), stay.lanes());
-        let price = |own| self.assignment.save_price(intervals, &lanes, own) - savings[own];
-        let best = free.iter().filter(|&&(_, exit)| exit >= longest);
-        let (price, register) =
-            cheapest(best.map(|&(own, _)| (price(own), own))).expect("one is longest");
+        let price_of = |own| self.assignment.save_price(intervals, &lanes, own) - savings[own];
+        let (mut price, mut register) = (price_of(first), first);
+        // A price is much quicker to find than an exit, which matters in a file of thousands.
+        for own in current.registers(intervals).filter(|&own| own > first) {
+            let is_cheaper = price_of(own).total_cmp(&price).is_lt();
+            if is_cheaper && self.exit(current, own) >= longest.max(needed) {
+                (price, register) = (price_of(own), own);
+            }
+        }
         let is_constant = |own: &Piece| intervals.variables[own.var].remat_cost.is_some();
         let is_cheaper_spilled = bundle.alone().is_some_and(is_constant)
             && need.is_none_or(|own| own.start > bundle.start)
